@@ -1,0 +1,1 @@
+"""Tokens in, rounds out. No Qt, no chats, no HTTP."""

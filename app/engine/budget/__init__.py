@@ -1,0 +1,1 @@
+"""KfBudget: what a tree is expected to yield, what it costs, and the choice."""

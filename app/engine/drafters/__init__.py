@@ -1,0 +1,1 @@
+"""Sources of candidate tokens: one file a drafter, one protocol."""

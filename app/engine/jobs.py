@@ -1,0 +1,79 @@
+"""What the worker can be asked to do. Every job ends in exactly one `FinalEvent`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from app.engine.options import ModelSpec, Sampling, Speculation, check_range
+
+if TYPE_CHECKING:
+    from app.engine.decoder import Decoder
+
+Role = Literal["system", "user", "assistant"]
+
+# Takes a stage and how far it is (None if unknown). Raises CancelledError once the job is stopped.
+Report = Callable[[str, float | None], None]
+
+
+@dataclass(frozen=True)
+class Turn:
+    role: Role
+    content: str
+
+
+@dataclass(frozen=True)
+class Prompt:
+    turns: tuple[Turn, ...]
+    thinking: bool | None = None  # None: the template's own default
+    continue_last: bool = False  # the last turn is an assistant's unfinished reply
+    drop_old_turns: bool = False  # make room in the context instead of refusing
+
+
+@dataclass(frozen=True)
+class Load:
+    """Ends in `Loaded`. Stops the replies in progress, unless the same spec is loaded already."""
+
+    spec: ModelSpec
+
+
+@dataclass(frozen=True)
+class Unload:
+    """Ends in `Unloaded`, with the memory given back."""
+
+
+@dataclass(frozen=True)
+class Generate:
+    """`Started`, any number of `Prefill`, a `Round` each round, then `Finished`."""
+
+    prompt: Prompt
+    sampling: Sampling = field(default_factory=Sampling)
+    speculation: Speculation | None = None  # None: follow `Worker.set_speculation`, mid-reply too
+    max_tokens: int | None = None  # None: until the context is full
+    stop: tuple[str, ...] = ()
+    ignore_eos: bool = False
+
+    def __post_init__(self) -> None:
+        if self.max_tokens is not None:
+            check_range("The token limit", self.max_tokens, 1, 10_000_000)
+
+
+@dataclass(frozen=True)
+class Count:
+    """Ends in `Counted`: how much of the context a prompt would take. Runs between rounds."""
+
+    prompt: Prompt
+
+
+@dataclass(frozen=True)
+class ResetBudget:
+    """Ends in `Done`, after a fresh `Calibration`: forgets what was learned for this model."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """Ends in `Done`. Runs on the worker with the engine to itself, once no reply is running."""
+
+    run: Callable[["Decoder", Report], object]  # returns plain values, never MLX arrays
+
+
+Job = Load | Unload | Generate | Count | ResetBudget | Task

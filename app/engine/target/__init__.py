@@ -1,0 +1,1 @@
+"""mlx-lm's own models, loaded and taught to take trees."""

@@ -1,0 +1,44 @@
+"""The user's preferences, kept across launches."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+from pydantic import TypeAdapter
+
+from app import paths
+from app.engine.options import Bits, KernelChoice, Sampling, Speculation, check_range
+from app.stored import StoredJson
+
+FORMAT_VERSION = 1
+DEFAULT_PORT = 8990
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str | None = None  # the last one used: a catalogue name, an id or a folder
+    drafter: str = "auto"
+    bits: Bits = "auto"
+    kernels: KernelChoice = "auto"
+    speculation: Speculation = field(default_factory=Speculation)
+    sampling: Sampling | None = None  # None: what the model recommends
+    system_prompt: str = ""
+    theme: Literal["system", "light", "dark"] = "system"
+    text_zoom: int = 100  # percent
+    tint_drafted: bool = False
+    model_folders: tuple[str, ...] = ()
+    api_enabled: bool = False
+    api_port: int = DEFAULT_PORT
+    api_key: str = ""
+
+    def __post_init__(self) -> None:
+        check_range("The text zoom", self.text_zoom, 50, 300)
+        check_range("The port", self.api_port, 1, 65535)
+
+
+class SettingsFile(StoredJson[Settings]):
+    def __init__(self) -> None:
+        path = paths.data_dir() / "settings.json"
+        super().__init__(path, "settings", FORMAT_VERSION, TypeAdapter(Settings).validate_python)
+
+    def store(self, settings: Settings) -> None:
+        self.save(asdict(settings))
