@@ -1,0 +1,247 @@
+"""A reply's rounds, kept compactly while it is written and stored with it afterwards."""
+
+import json
+import struct
+import zlib
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.events import (
+    Event,
+    FinalEvent,
+    Finished,
+    Node,
+    Option,
+    Prefill,
+    Round,
+    Share,
+    Started,
+)
+from app.errors import UserError
+
+FORMAT_VERSION = 1
+TREE_BYTES = 512 * 1024  # a reply's trees and budgets; past it, the oldest are dropped
+BLOCK_ROUNDS = 16
+
+_MAGIC = b"KFR"
+_HEADER = struct.Struct("<3sBI")  # magic, version, CRC-32 of the rest
+_BLOCK_HEADER = struct.Struct("<II")  # the lengths of the outline and of the trees
+_HALF = np.dtype("<f2")
+
+# What every round keeps, in stored order. Its expected tokens and its shares follow.
+_OUTLINE = (
+    *("job", "index", "position", "rows", "own_token", "own_label", "tokens", "text"),
+    *("drafted_chars", "rule", "rate", "plain_ms", "draft_ms", "verify_ms", "commit_ms"),
+)
+
+# One record a round, for whatever draws or sums the whole reply.
+FIGURES = np.dtype(
+    [(name, np.int32) for name in ("tokens", "chars", "drafted_chars")]
+    + [(name, np.float32) for name in ("expected", "draft_ms", "verify_ms", "commit_ms")]
+)
+
+
+@dataclass
+class _Block:
+    outline: bytes
+    trees: bytes  # empty once dropped
+
+
+class Recording:
+    """Rounds by their place in the reply. One whose tree was dropped has no nodes or options."""
+
+    def __init__(self) -> None:
+        self.live = False
+        self.prefill: Prefill | None = None  # set until the first round after it
+        self.reused_tokens = 0
+        self._blocks: list[_Block] = []
+        self._block_ends: list[int] = []
+        self._tail: list[Round] = []
+        self._figures = np.zeros(64, FIGURES)
+        self._count = 0
+        self._tree_bytes = 0
+        self._dropped_blocks = 0
+        self._first_of_job = 0
+        self._opened: tuple[int, list[Round]] | None = None
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Round]:
+        return (self[place] for place in range(self._count))
+
+    def __getitem__(self, place: int) -> Round:
+        place = range(self._count)[place]
+        number = bisect_right(self._block_ends, place)
+        offset = place - (self._block_ends[number - 1] if number else 0)
+        if number == len(self._blocks):
+            return self._tail[offset]
+        if self._opened is None or self._opened[0] != number:
+            self._opened = number, _decode(self._blocks[number])
+        return self._opened[1][offset]
+
+    @property
+    def figures(self) -> NDArray[np.void]:
+        return self._figures[: self._count]
+
+    def feed(self, event: Event) -> None:
+        """Take any event of the reply's job."""
+        self.live = not isinstance(event, FinalEvent)
+        if isinstance(event, Started):
+            self.reused_tokens = event.reused_tokens
+            self.prefill = Prefill(event.job, 0, event.prompt_tokens - event.reused_tokens)
+            self._first_of_job = self._count
+        elif isinstance(event, Prefill):
+            self.prefill = event
+        elif isinstance(event, Round | FinalEvent):
+            self.prefill = None
+        if isinstance(event, Round):
+            if len(self._tail) == BLOCK_ROUNDS:
+                self._add_block(_encode(self._tail))
+                self._tail = []
+            self._tail.append(event)
+            self._note(event, event.expected)
+        elif isinstance(event, Finished):
+            self._add_held_back(event.text)
+
+    def round_at(self, offset: int) -> int:
+        """The place of the round that wrote this character of the reply."""
+        ends = np.cumsum(self.figures["chars"])
+        return min(int(np.searchsorted(ends, offset, side="right")), self._count - 1)
+
+    def drafted_spans(self) -> list[tuple[int, int]]:
+        """The [start, end) ranges of the reply's text that accepted drafts wrote."""
+        chars, drafted = self.figures["chars"], self.figures["drafted_chars"]
+        starts = (np.cumsum(chars) - chars)[drafted > 0]
+        return list(zip(starts.tolist(), (starts + drafted[drafted > 0]).tolist(), strict=True))
+
+    def json_lines(self) -> Iterator[str]:
+        for round_ in self:
+            record = {"version": FORMAT_VERSION, **asdict(replace(round_, nodes=(), options=()))}
+            for name in ("nodes", "options", "shares"):
+                record[name] = [item._asdict() for item in getattr(round_, name)]
+            yield json.dumps(record, ensure_ascii=False) + "\n"
+
+    def pack(self) -> bytes:
+        blocks = self._blocks + ([_encode(self._tail)] if self._tail else [])
+        body = b"".join(
+            _BLOCK_HEADER.pack(len(block.outline), len(block.trees)) + block.outline + block.trees
+            for block in blocks
+        )
+        return _HEADER.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "Recording":
+        recording = cls()
+        try:
+            for block in _split(data):
+                for round_, expected in _decode_outline(block.outline):
+                    recording._note(round_, expected)
+                recording._add_block(block)
+        except (ValueError, TypeError, struct.error, zlib.error) as error:
+            raise UserError(
+                "This reply's rounds are damaged and cannot be replayed. Its text is not affected."
+            ) from error
+        return recording
+
+    def _note(self, round_: Round, expected: float) -> None:
+        if self._count == len(self._figures):
+            self._figures = np.resize(self._figures, 2 * self._count)
+        counts = len(round_.tokens), len(round_.text), round_.drafted_chars
+        times = round_.draft_ms, round_.verify_ms, round_.commit_ms
+        self._figures[self._count] = (*counts, expected, *times)
+        self._count += 1
+
+    def _add_block(self, block: _Block) -> None:
+        self._blocks.append(block)
+        self._block_ends.append(self._count)
+        self._tree_bytes += len(block.trees)
+        while self._tree_bytes > TREE_BYTES:
+            oldest = self._blocks[self._dropped_blocks]
+            self._tree_bytes -= len(oldest.trees)
+            oldest.trees = b""
+            self._dropped_blocks += 1
+
+    def _add_held_back(self, text: str) -> None:
+        """Text that only `Finished` carried goes to the last round, so that offsets stay true."""
+        rest = text[int(self.figures["chars"][self._first_of_job :].sum()) :]
+        if rest and self._tail:
+            self._tail[-1] = replace(self._tail[-1], text=self._tail[-1].text + rest)
+            self._figures["chars"][self._count - 1] += len(rest)
+
+
+def _split(data: bytes) -> Iterator[_Block]:
+    magic, version, checksum = _HEADER.unpack_from(data)
+    if magic == _MAGIC and version > FORMAT_VERSION:
+        raise UserError("This reply's rounds are from a newer KFlash Chat. Update to replay them.")
+    at = _HEADER.size
+    if magic != _MAGIC or checksum != zlib.crc32(data[at:]):
+        raise ValueError("not a recording")
+    while at < len(data):
+        outline_size, trees_size = _BLOCK_HEADER.unpack_from(data, at)
+        start = at + _BLOCK_HEADER.size
+        middle, at = start + outline_size, start + outline_size + trees_size
+        yield _Block(data[start:middle], data[middle:at])
+
+
+def _encode(rounds: Sequence[Round]) -> _Block:
+    outline, shapes, numbers = [], [], []
+    for round_ in rounds:
+        values = [*(getattr(round_, name) for name in _OUTLINE), round_.expected]
+        outline.append([*map(_shorten, values), round_.shares])
+        nodes = [(n.token, n.label, n.parent, n.source, n.agreeing) for n in round_.nodes]
+        options = [(option.rows, option.measured) for option in round_.options]
+        shapes.append((round_.path, round_.reason, nodes, options))
+        for node in round_.nodes:
+            numbers += [node.q, node.p, node.path_p]
+        for option in round_.options:
+            numbers += [option.expected, option.cost_ms, option.score]
+    limit = np.finfo(_HALF).max
+    halves = np.clip(numbers, -limit, limit).astype(_HALF).tobytes()
+    return _Block(zlib.compress(_json(outline)), zlib.compress(_json(shapes) + b"\n" + halves))
+
+
+def _decode_outline(outline: bytes) -> Iterator[tuple[Round, float]]:
+    for *values, expected, shares in json.loads(zlib.decompress(outline)):
+        fields: dict[str, Any] = dict(zip(_OUTLINE, values, strict=True))
+        fields.update(tokens=tuple(fields["tokens"]), shares=tuple(Share(*s) for s in shares))
+        yield Round(**fields, nodes=(), path=(), options=(), reason=""), expected
+
+
+def _decode(block: _Block) -> list[Round]:
+    rounds = [round_ for round_, _ in _decode_outline(block.outline)]
+    if not block.trees:
+        return rounds
+    shapes, _, halves = zlib.decompress(block.trees).partition(b"\n")
+    triples = iter(np.frombuffer(halves, _HALF).reshape(-1, 3).tolist())
+    pairs = zip(rounds, json.loads(shapes), strict=True)
+    return [_with_tree(round_, shape, triples) for round_, shape in pairs]
+
+
+def _with_tree(round_: Round, shape: list[Any], triples: Iterator[list[float]]) -> Round:
+    path, reason, stored_nodes, stored_options = shape
+    nodes: list[Node] = []
+    for token, label, parent, source, agreeing in stored_nodes:
+        depth = nodes[parent].depth + 1 if nodes else 0
+        q, p, path_p = next(triples)
+        nodes.append(Node(token, label, parent, depth, source, q, p, path_p, tuple(agreeing)))
+    options = []
+    for rows, measured in stored_options:
+        expected, cost_ms, score = next(triples)
+        options.append(Option(rows, expected, cost_ms, measured, score))
+    return replace(
+        round_, nodes=tuple(nodes), path=tuple(path), options=tuple(options), reason=reason
+    )
+
+
+def _shorten(value: object) -> object:
+    return float(f"{value:.4g}") if isinstance(value, float) else value
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
