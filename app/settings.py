@@ -12,6 +12,8 @@ from app.stored import StoredJson
 FORMAT_VERSION = 1
 DEFAULT_PORT = 8990
 
+ThemeMode = Literal["system", "light", "dark"]
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -22,7 +24,7 @@ class Settings:
     speculation: Speculation = field(default_factory=Speculation)
     sampling: Sampling | None = None  # None: what the model recommends
     system_prompt: str = ""
-    theme: Literal["system", "light", "dark"] = "system"
+    theme: ThemeMode = "system"
     text_zoom: int = 100  # percent
     tint_drafted: bool = False
     model_folders: tuple[str, ...] = ()
