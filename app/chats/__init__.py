@@ -1,0 +1,1 @@
+"""Conversations: the store, search, attachments, import and export."""

@@ -1,0 +1,117 @@
+"""Full-text search over titles and messages."""
+
+import re
+import sqlite3
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Literal
+
+from app.chats.limits import QUERY_CHARS
+from app.chats.records import Hit
+from app.chats.text import one_line
+
+Index = Literal["message_index", "title_index"]
+
+MOST_CANDIDATES = 3_000  # bounds the time of a query that the index cannot narrow down
+SNIPPET_BEFORE, SNIPPET_AFTER = 24, 100
+
+# Scripts that are written without spaces, and symbols. Each character is indexed as a word, so a
+# phrase query finds a run of any length. Rows are removed from the index by repeating what was
+# added, so changing `_as_words` takes a migration that rebuilds it.
+_UNSPACED = re.compile(
+    "[\u00a9\u00ae\u00b0\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2100-\u2bff\u2e80-\u9fff"
+    "\uac00-\ud7af\uf900-\ufaff\ufffd\U0001f000-\U0003ffff]+"
+)
+_PUNCTUATION = re.compile(r"[^\w\s]|_")
+
+_MESSAGES = """
+    SELECT chats.id, title, messages.id, messages.text FROM {source}
+    CROSS JOIN chats ON chats.id = messages.chat WHERE deleted IS NULL {rest}"""
+_MATCHING_MESSAGES = _MESSAGES.format(
+    source="message_index(?) CROSS JOIN messages ON messages.id = message_index.rowid",
+    rest="ORDER BY message_index.rowid DESC LIMIT ?",
+)
+_RECENT_MESSAGES = _MESSAGES.format(source="messages", rest="ORDER BY messages.id DESC LIMIT ?")
+_MATCHING_TITLES = """
+    SELECT id, title, NULL, title FROM title_index(?) CROSS JOIN chats ON id = title_index.rowid
+    WHERE deleted IS NULL ORDER BY updated DESC LIMIT ?"""
+_RECENT_TITLES = """
+    SELECT id, title, NULL, title FROM chats WHERE deleted IS NULL ORDER BY updated DESC LIMIT ?"""
+
+
+def add(db: sqlite3.Connection, index: Index, row: int, text: str) -> None:
+    db.execute(f"INSERT INTO {index} (rowid, text) VALUES (?, ?)", (row, _as_words(text)))
+
+
+def remove(db: sqlite3.Connection, index: Index, row: int, text: str) -> None:
+    db.execute(
+        f"INSERT INTO {index} ({index}, rowid, text) VALUES ('delete', ?, ?)",
+        (row, _as_words(text)),
+    )
+
+
+def find(db: sqlite3.Connection, query: str, limit: int) -> list[Hit]:
+    """Chats whose title or one of whose messages has every word. Titles first, then the newest."""
+    words = one_line(query[:QUERY_CHARS]).split()
+    if not words:
+        return []
+    # The index drops punctuation, so "C++" also brings up "C". Those count if nothing is exact.
+    exact = [word.casefold() for word in words if _PUNCTUATION.search(word)]
+    expression = " ".join(_phrase(word) for word in words if _is_indexed(word))
+    hits = _first_of_each_chat(_candidates(db, expression), exact, limit)
+    if exact and expression and not hits:
+        hits = _first_of_each_chat(_candidates(db, expression), [], limit)
+    return [
+        Hit(chat, title, message, *_snippet(text, words)) for chat, title, message, text in hits
+    ]
+
+
+def _as_words(text: str) -> str:
+    if not text.isascii():
+        # The frozen Unicode 3.2 tables fold full-width forms alike under every Python version.
+        if not unicodedata.is_normalized("NFKC", text):
+            text = unicodedata.ucd_3_2_0.normalize("NFKC", text)
+        text = _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text).replace("\ufe0f", " ")
+    return text.replace("\0", " ")
+
+
+def _is_indexed(word: str) -> bool:
+    return any(char.isalnum() or unicodedata.category(char) == "So" for char in word)
+
+
+def _phrase(word: str) -> str:
+    """Quoted, so that operators are text. A word that may still be growing is a prefix."""
+    spaced = _as_words(word).replace('"', " ")
+    return f'"{spaced}"*' if spaced[-1].isalnum() else f'"{spaced}"'
+
+
+def _candidates(db: sqlite3.Connection, expression: str) -> Iterator[sqlite3.Row]:
+    if expression:
+        statements, values = (_MATCHING_TITLES, _MATCHING_MESSAGES), [expression, MOST_CANDIDATES]
+    else:
+        statements, values = (_RECENT_TITLES, _RECENT_MESSAGES), [MOST_CANDIDATES]
+    return chain.from_iterable(db.execute(statement, values) for statement in statements)
+
+
+def _first_of_each_chat(
+    rows: Iterable[sqlite3.Row], exact: list[str], limit: int
+) -> list[sqlite3.Row]:
+    found: dict[int, sqlite3.Row] = {}
+    for row in rows:
+        if row[0] not in found and all(word in row[3].casefold() for word in exact):
+            found[row[0]] = row
+            if len(found) >= limit:
+                break
+    return list(found.values())
+
+
+def _snippet(text: str, words: list[str]) -> tuple[str, str]:
+    """The text around the match, and the match."""
+    wanted = [" ".join(words), *words, *_PUNCTUATION.sub(" ", " ".join(words)).split()]
+    patterns = (edge + re.escape(word) for word in wanted for edge in (r"\b", ""))
+    match = next(filter(None, (re.search(each, text, re.IGNORECASE) for each in patterns)), None)
+    start, end = match.span() if match else (0, 0)
+    first, last = max(0, start - SNIPPET_BEFORE), end + SNIPPET_AFTER
+    snippet = ("…" if first else "") + one_line(text[first:last]) + ("…" * (last < len(text)))
+    return snippet, text[start:end]
