@@ -1,0 +1,92 @@
+"""Lets a kernel into a reply only where it has been right and faster on this machine."""
+
+import logging
+import platform
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Generic, Protocol, TypeVar
+
+import mlx.core as mx
+
+from app.engine.metal.trial import Stopwatch, Trial
+from app.engine.metal.verdicts import Verdict, VerdictFile, digest
+from app.errors import UserError
+
+log = logging.getLogger(__name__)
+
+Variant = TypeVar("Variant", bound=Hashable, contravariant=True)
+
+
+class Kernel(Protocol[Variant]):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def source(self) -> str: ...
+
+    def trial(self, variant: Variant) -> Trial: ...
+
+
+class FirstUse(Generic[Variant]):
+    """MLX compiles a kernel anew for each variant, so each variant gets its own check."""
+
+    def __init__(self, kernel: Kernel[Variant], stopwatch: Stopwatch) -> None:
+        self._kernel = kernel
+        self._stopwatch = stopwatch
+        self._verdicts: dict[Variant, Verdict] = {}
+        self.notices: list[str] = []
+
+    def allows(self, variant: Variant, rows: int, history: int = 0) -> bool:
+        if variant not in self._verdicts:
+            self._verdicts[variant] = self._decide(variant)
+        return self._verdicts[variant].pays(rows, history)
+
+    def _decide(self, variant: Variant) -> Verdict:
+        verdict = Verdict(self._kernel.name, str(variant), self._conditions(), "checking")
+        file = VerdictFile.of(verdict.kernel, verdict.variant)
+        known = file.load(self.notices.append)
+        try:
+            if known is None or known.conditions != verdict.conditions:
+                # Raises if the mark cannot be left: a crash would then recur at every launch.
+                file.store(verdict)
+                verdict = self._check(variant, verdict)
+            elif known.outcome == "checking":
+                verdict = replace(known, outcome="crashed")
+            else:
+                return known
+            file.store(verdict)
+        except UserError as error:
+            self.notices.append(f"The Metal {verdict.kernel} kernel is not in use. {error}")
+            return replace(verdict, timings=())
+        log.info("The Metal %s kernel for %s %s", verdict.kernel, variant, verdict.summary)
+        if verdict.outcome != "right":
+            self.notices.append(
+                f"The Metal {verdict.kernel} kernel {verdict.summary}. Stock operations take its "
+                "place from now on, which can only cost speed."
+            )
+        return verdict
+
+    def _check(self, variant: Variant, begun: Verdict) -> Verdict:
+        try:
+            trial = self._kernel.trial(variant)
+            error, limit = trial.compare()
+            detail = f"error {error:.1e}, limit {limit:.0e}"
+            if error > limit:
+                return replace(begun, outcome="wrong", detail=detail)
+            timings = trial.time(self._stopwatch)
+        except Exception as failure:
+            # Compile and launch errors arrive from mx.eval, as whatever C++ threw.
+            log.info("The check of the Metal %s kernel raised", begun.kernel, exc_info=True)
+            return replace(begun, outcome="failed", detail=_gist(failure))
+        return replace(begun, outcome="right", detail=detail, timings=timings)
+
+    def _conditions(self) -> str:
+        chip = mx.device_info().get("device_name")
+        system = f"macOS {platform.mac_ver()[0]}"
+        return f"{chip}, {system}, MLX {mx.__version__}, source {digest(self._kernel.source)}"
+
+
+def _gist(failure: Exception) -> str:
+    """A compiler's first complaint, out of pages of output."""
+    lines = str(failure).splitlines() or [type(failure).__name__]
+    return next((line for line in lines if "error:" in line), lines[0]).strip()[:200]

@@ -1,0 +1,1 @@
+"""Runs and lints the text of Metal kernels on a machine without Metal."""
