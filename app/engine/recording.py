@@ -29,7 +29,7 @@ TREE_BYTES = 512 * 1024  # a reply's trees and budgets; past it, the oldest are 
 BLOCK_ROUNDS = 16
 
 _MAGIC = b"KFR"
-_HEADER = struct.Struct("<3sBI")  # magic, version, CRC-32 of the rest
+_HEADER = struct.Struct("<3sBII")  # magic, version, CRC-32 of the blocks, start
 _BLOCK_HEADER = struct.Struct("<II")  # the lengths of the outline and of the trees
 _HALF = np.dtype("<f2")
 
@@ -55,7 +55,8 @@ class _Block:
 class Recording:
     """Rounds by their place in the reply. One whose tree was dropped has no nodes or options."""
 
-    def __init__(self) -> None:
+    def __init__(self, start: int = 0) -> None:
+        self._start = start  # characters of the reply that came before the first round
         self.live = False
         self.prefill: Prefill | None = None  # set until the first round after it
         self.reused_tokens = 0
@@ -111,13 +112,13 @@ class Recording:
 
     def round_at(self, offset: int) -> int:
         """The place of the round that wrote this character of the reply."""
-        ends = np.cumsum(self.figures["chars"])
+        ends = self._start + np.cumsum(self.figures["chars"])
         return min(int(np.searchsorted(ends, offset, side="right")), self._count - 1)
 
     def drafted_spans(self) -> list[tuple[int, int]]:
         """The [start, end) ranges of the reply's text that accepted drafts wrote."""
         chars, drafted = self.figures["chars"], self.figures["drafted_chars"]
-        starts = (np.cumsum(chars) - chars)[drafted > 0]
+        starts = (self._start + np.cumsum(chars) - chars)[drafted > 0]
         return list(zip(starts.tolist(), (starts + drafted[drafted > 0]).tolist(), strict=True))
 
     def json_lines(self) -> Iterator[str]:
@@ -133,12 +134,12 @@ class Recording:
             _BLOCK_HEADER.pack(len(block.outline), len(block.trees)) + block.outline + block.trees
             for block in blocks
         )
-        return _HEADER.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body
+        return _HEADER.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body), self._start) + body
 
     @classmethod
     def unpack(cls, data: bytes) -> "Recording":
-        recording = cls()
         try:
+            recording = cls(_check_header(data))
             for block in _split(data):
                 for round_, expected in _decode_outline(block.outline):
                     recording._note(round_, expected)
@@ -175,13 +176,18 @@ class Recording:
             self._figures["chars"][self._count - 1] += len(rest)
 
 
-def _split(data: bytes) -> Iterator[_Block]:
-    magic, version, checksum = _HEADER.unpack_from(data)
+def _check_header(data: bytes) -> int:
+    """Returns the recording's start."""
+    magic, version, checksum, start = _HEADER.unpack_from(data)
     if magic == _MAGIC and version > FORMAT_VERSION:
         raise UserError("This reply's rounds are from a newer KFlash Chat. Update to replay them.")
-    at = _HEADER.size
-    if magic != _MAGIC or checksum != zlib.crc32(data[at:]):
+    if magic != _MAGIC or checksum != zlib.crc32(data[_HEADER.size :]):
         raise ValueError("not a recording")
+    return int(start)
+
+
+def _split(data: bytes) -> Iterator[_Block]:
+    at = _HEADER.size
     while at < len(data):
         outline_size, trees_size = _BLOCK_HEADER.unpack_from(data, at)
         start = at + _BLOCK_HEADER.size

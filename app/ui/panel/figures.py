@@ -1,0 +1,45 @@
+"""The three headline numbers."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QWidget
+
+from app.engine.recording import Recording
+from app.ui.controls import ElidedLabel, column, row
+
+_NAMES = {
+    "tokens a second": "The engine’s recent speed.",
+    "tokens a round": "The mean of this reply so far. Without KFlash it is 1.",
+    "est. speed-up": "An estimate: the recent speed × the measured cost of a plain round.\n"
+    "“Compare on and off” measures it.",
+}
+
+
+class Figures(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._values = [ElidedLabel(kind="figure") for _ in _NAMES]
+        line = row(spacing=8)
+        for value, (name, meaning) in zip(self._values, _NAMES.items(), strict=True):
+            caption = ElidedLabel(name, "caption")
+            for label in value, caption:
+                label.setToolTip(meaning)
+                label.setAlignment(Qt.AlignmentFlag.AlignLeft)
+            value.setAccessibleName(name)
+            line.addLayout(column(value, caption, spacing=0), 1)
+        self.setLayout(line)
+
+    @property
+    def summary(self) -> str:
+        return ", ".join(f"{value.text()} {value.accessibleName()}" for value in self._values) + "."
+
+    def show_round(self, recording: Recording, place: int) -> None:
+        round_ = recording[place]
+        speculating = round_.rule not in ("off", "unsupported")
+        speed, speed_up = round_.rate * 1000, round_.rate * round_.plain_ms
+        texts = (
+            f"{speed:.{0 if speed >= 100 else 1}f}" if speed else "–",
+            f"{recording.figures['tokens'][: place + 1].mean():.2f}",
+            f"≈{speed_up:.1f}×" if speed_up and speculating else "–",
+        )
+        for label, text in zip(self._values, texts, strict=True):
+            label.setText(text)

@@ -1,0 +1,109 @@
+"""One round in full: its story, its tree, and the budget behind it."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QTabBar, QToolButton, QWidget
+
+from app.engine.events import Acceptance
+from app.engine.recording import Recording
+from app.ui.controls import STRETCH, Label, column, row, styled
+from app.ui.panel import words
+from app.ui.panel.budget_plot import BudgetPlot
+from app.ui.panel.calibration_plot import CalibrationPlot
+from app.ui.panel.legend import Legend
+from app.ui.panel.rows_plot import RowsPlot
+from app.ui.panel.shares import SharesBar
+from app.ui.panel.tree_view import TreeView
+from app.ui.theme import Theme
+
+_TABS = {
+    "Budget": "What each number of rows would bring, against the time that it would take",
+    "By rows": "Expected tokens, cost and score for each number of rows",
+    "Calibration": "How often guesses were accepted, against how often that was promised",
+}
+_NARROW = 370
+
+
+class Caption(Label):
+    """A few lines of fixed height, which give way to a note on what the pointer is on."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(kind="explanation", wrap=True)
+        self._usual, self._note = "", ""
+        self.setObjectName(name)
+        self.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+
+    def say(self, text: str) -> None:
+        self._usual = text
+        self.setText(self._note or text)
+
+    def note(self, text: str) -> None:
+        self._note = text
+        self.setText(text or self._usual)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        lines = 3 if self.width() < _NARROW else 2
+        self.setFixedHeight(lines * self.fontMetrics().lineSpacing() + 2)
+
+
+class RoundView(QWidget):
+    def __init__(
+        self, theme: Theme, reset: Callable[[], None], changed: Callable[[], None]
+    ) -> None:
+        super().__init__()
+        self.story, self.reason = Caption("story"), Caption("reason")
+        self.tree = TreeView(theme)
+        self.tree.explained.connect(self.story.note)
+        self.shares = SharesBar(theme)
+        self.budget, self.by_rows = BudgetPlot(theme), RowsPlot(theme)
+        self.calibration = CalibrationPlot(theme)
+        self._plots = QStackedWidget()
+        self._plots.setMinimumHeight(96)
+        self._plots.setMaximumHeight(260)
+        self.tabs = QTabBar(expanding=False, usesScrollButtons=False)
+        self.tabs.setAccessibleName("Views of the budget")
+        plots = self.budget, self.by_rows, self.calibration
+        for plot, (name, meaning) in zip(plots, _TABS.items(), strict=True):
+            self.tabs.setTabToolTip(self.tabs.addTab(name), meaning)
+            self._plots.addWidget(plot)
+            plot.explained.connect(self.reason.note)
+        self.tabs.currentChanged.connect(changed)
+        self._reset = QToolButton(text="Reset")
+        self._reset.setAccessibleName("Reset what was learned")
+        self._reset.setToolTip("Forget the acceptance rates and costs learned for this model")
+        self._reset.clicked.connect(reset)
+        self._lay_out(theme)
+
+    def show_round(self, recording: Recording, place: int, learned: tuple[Acceptance, ...]) -> None:
+        round_ = recording[place]
+        self.story.say(words.story(round_))
+        self.tree.show_round(round_)
+        self.shares.show_round(round_)
+        self._plots.setCurrentIndex(self.tabs.currentIndex())
+        plot = self._plots.currentWidget()
+        self._reset.setVisible(plot is self.calibration)
+        if isinstance(plot, BudgetPlot | RowsPlot):
+            plot.show_round(round_)
+            self.reason.say(round_.reason)
+        else:
+            self.calibration.show_acceptance(learned)
+            so_far = recording.figures[: place + 1]
+            self.reason.say(
+                f"So far in this reply the budget expected {so_far['expected'].mean():.2f} "
+                f"tokens a round, and got {so_far['tokens'].mean():.2f}."
+            )
+
+    def _lay_out(self, theme: Theme) -> None:
+        card = styled(QWidget(), "card")
+        legend = row(Legend(theme), margins=(8, 0, 4, 0))
+        card.setLayout(column(self.tree, legend, spacing=4, margins=(4, 8, 4, 6)))
+        for flexible in self.tree, self._plots:
+            flexible.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        tabs = row(self.tabs, STRETCH, self._reset)
+        whole = column(self.story, card, self.shares, 4, tabs, self._plots, self.reason, spacing=6)
+        whole.setStretchFactor(card, 7)
+        whole.setStretchFactor(self._plots, 4)
+        self.setLayout(whole)
