@@ -25,12 +25,14 @@ struct Fiber {
 Fiber fibers[MAX_THREADS];
 Fiber* running;
 int fibers_started;
+bool group_is_new;
 jmp_buf scheduler;
 void (*entry)(void**, const Attributes&);
 void** buffers;
 
 // setjmp switches without the system call that swapcontext makes.
 __attribute__((noinline)) void pause(Stop stop, int site) {
+  group_is_new = false;
   running->stop = stop;
   running->site = site;
   if (!_setjmp(running->resume)) _longjmp(scheduler, 1);
@@ -83,6 +85,7 @@ bool together(const Fiber* group, int count) {
 }
 
 const char* run_threadgroup(int threads, bool backwards) {
+  group_is_new = true;
   do {
     for (int done = 0; done < threads; done += LANES) {
       Fiber* lanes = fibers + (backwards ? threads - LANES - done : done);
@@ -101,6 +104,10 @@ uint3 unravel(uint index, uint3 size) {
 }
 
 }  // namespace
+
+void scramble(void* memory, unsigned long bytes) {
+  if (group_is_new) __builtin_memset(memory, 0xFF, bytes);
+}
 
 void metal::threadgroup_barrier(mem_flags, int site) { pause(AT_BARRIER, site); }
 

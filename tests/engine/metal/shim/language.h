@@ -84,6 +84,9 @@ void simdgroup_multiply_accumulate(
 
 using namespace metal;
 
+// Fills threadgroup memory with NaN when a group starts.
+void scramble(threadgroup void* memory, unsigned long bytes);
+
 struct Attributes {
   uint3 thread_position_in_grid, thread_position_in_threadgroup, threadgroup_position_in_grid;
   uint3 threads_per_grid, threads_per_threadgroup, threadgroups_per_grid;

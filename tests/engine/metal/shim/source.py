@@ -8,7 +8,7 @@ from pathlib import Path
 import mlx.core as mx
 
 FOLDER = Path(__file__).parent
-THREADGROUP_ARRAY = re.compile(r"^\s*threadgroup \w+ (\w+)\[", re.MULTILINE)
+THREADGROUP_ARRAY = re.compile(r"^\s*threadgroup \w+ (\w+)\[.*;", re.MULTILINE)
 
 
 def sources_of(function, *arrays):
@@ -41,7 +41,7 @@ class Source:
         """Attributes go, and threadgroup arrays turn static as groups run one at a time."""
         function = self.text[: self.text.rindex("template [[host_name")]
         function = re.sub(r"\[\[.+?\]\]", "", function)
-        function = THREADGROUP_ARRAY.sub(r"static \g<0>", function)
+        function = THREADGROUP_ARRAY.sub(r"static \g<0> scramble(\1, sizeof(\1));", function)
         if arrays := THREADGROUP_ARRAY.findall(self.text):
             size = " + ".join(f"sizeof({name})" for name in arrays)
             limit = f'static_assert({size} <= 32768, "too much threadgroup memory");'
