@@ -1,0 +1,62 @@
+"""`Kernels` in stock MLX operations. The other back ends override what they speed up."""
+
+import mlx.core as mx
+import mlx.nn as nn
+
+from app.engine.backend import KeyValueStore, RowRope
+from app.engine.options import MAX_ROWS
+from app.engine.stock import recurrence
+from app.engine.stock.store import StockStore
+from app.engine.tree import Tree
+
+GPU_TILES = (1, 4, 8, 16, 32)
+
+
+class StockKernels:
+    def __init__(self, notices: tuple[str, ...] = ()) -> None:
+        self._notices = notices
+        if mx.default_device() == mx.cpu:
+            # On a CPU, mx.compile runs g++, and mlx-lm compiles its activations.
+            mx.disable_compile()
+
+    @property
+    def name(self) -> str:
+        return "stock"
+
+    @property
+    def version(self) -> str:
+        return f"1-mlx{mx.__version__}"
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        return self._notices
+
+    @property
+    def on_gpu(self) -> bool:
+        return mx.default_device() == mx.gpu
+
+    def row_counts(self, has_experts: bool) -> tuple[int, ...]:
+        if self.on_gpu and not has_experts:
+            return GPU_TILES
+        return tuple(range(1, MAX_ROWS + 1))
+
+    def prepare(self, model: nn.Module) -> None:
+        """mlx-lm's own modules are the stock ones."""
+
+    def rope(self, module: nn.Module) -> RowRope | None:
+        return None
+
+    def new_store(self, window: int | None) -> KeyValueStore:
+        return StockStore(window, self.on_gpu)
+
+    def gated_delta_tree(
+        self,
+        q: mx.array,
+        k: mx.array,
+        v: mx.array,
+        log_decay: mx.array,
+        beta: mx.array,
+        state: mx.array,
+        tree: Tree,
+    ) -> mx.array:
+        return recurrence.gated_delta_tree(q, k, v, log_decay, beta, state, tree)

@@ -1,0 +1,115 @@
+"""Checks a model's folder before anything is read from it. Imports no MLX."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from app.engine.options import Checkpoint
+from app.errors import UserError
+
+WEIGHTS = "model*.safetensors"  # all that mlx-lm reads
+TOKENIZERS = ("tokenizer.json", "tokenizer.model", "vocab.json", "*.tiktoken", "tiktoken.model")
+LARGEST_HEADER = 100_000_000
+
+
+def check_folder(checkpoint: Checkpoint) -> None:
+    """Raises a UserError unless the folder holds a whole model that needs no code of its own."""
+    name, folder = checkpoint.name, checkpoint.path
+    try:
+        if not folder.is_dir():
+            raise UserError(f"There is no model at {folder}. Download it, or choose another.")
+        _check_config(checkpoint)
+        check_weights(checkpoint)
+        if not any(file.is_file() for pattern in TOKENIZERS for file in folder.glob(pattern)):
+            raise incomplete(name, "its tokenizer is missing")
+    except OSError as error:
+        raise UserError(
+            f"{name} cannot be read: {error.strerror}. Check the permissions of {folder}."
+        ) from error
+
+
+def check_weights(checkpoint: Checkpoint) -> None:
+    name, folder = checkpoint.name, checkpoint.path
+    files = sorted(folder.glob(WEIGHTS))
+    if not files and any(file.suffix in (".gguf", ".bin", ".pth") for file in folder.iterdir()):
+        raise UserError(f"{name} has no safetensors weights. Choose an MLX version of this model.")
+    if not files:
+        raise incomplete(name, "its weights are missing")
+    for file in _all_shards(files):
+        if not file.is_file():
+            raise incomplete(name, f"{file.name} is missing")
+        try:
+            whole = file.stat().st_size >= _declared_size(file)
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            raise damaged(name, f"{file.name} is not a safetensors file") from error
+        if not whole:
+            raise incomplete(name, f"{file.name} is cut short")
+
+
+def identity(folder: Path) -> str:
+    """Changes when the weights or the configuration do, without reading the weights."""
+    files = [folder / "config.json", *sorted(folder.glob(WEIGHTS))]
+    facts = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return digest(folder.resolve(), facts)
+
+
+def digest(*facts: object) -> str:
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:12]
+
+
+def incomplete(name: str, problem: str) -> UserError:
+    return UserError(f"{name} is not fully downloaded: {problem}. Download it again.")
+
+
+def damaged(name: str, problem: str) -> UserError:
+    return UserError(f"{name} is damaged: {problem}. Delete it and download it again.")
+
+
+def needs_code(name: str) -> UserError:
+    return UserError(
+        f"{name} needs its own Python code, which KFlash Chat never runs. Choose another model."
+    )
+
+
+def _check_config(checkpoint: Checkpoint) -> None:
+    name, file = checkpoint.name, checkpoint.path / "config.json"
+    if not file.is_file():
+        raise UserError(
+            f"{name} has no config.json. Download it again, or choose an MLX model's own folder."
+        )
+    try:
+        config = json.loads(file.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise damaged(name, "config.json is not valid JSON") from error
+    if not isinstance(config, dict) or not isinstance(config.get("model_type"), str):
+        raise damaged(name, "config.json names no model type")
+    if config.get("model_file") is not None:
+        raise needs_code(name)
+
+
+def _all_shards(files: list[Path]) -> list[Path]:
+    """By their names, since converted models often carry the original's stale index."""
+    shards = set(files)
+    for file in files:
+        numbered, _, total = file.stem.rpartition("-of-")
+        prefix, _, number = numbered.rpartition("-")
+        if number.isdecimal() and total.isdecimal() and int(total) < 10_000:
+            shards.update(
+                file.with_stem(f"{prefix}-{each:0{len(number)}d}-of-{total}")
+                for each in range(1, int(total) + 1)
+            )
+    return sorted(shards)
+
+
+def _declared_size(file: Path) -> int:
+    with file.open("rb") as stream:
+        length = int.from_bytes(stream.read(8), "little")
+        if length > LARGEST_HEADER:
+            raise ValueError("no header")
+        text = stream.read(length)
+    if not text or len(text) < length:
+        return 8 + length
+    header: dict[str, Any] = json.loads(text)
+    header.pop("__metadata__", None)
+    return 8 + length + max((int(each["data_offsets"][1]) for each in header.values()), default=0)

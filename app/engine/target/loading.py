@@ -1,0 +1,140 @@
+"""From a folder on disk to a checked `LanguageModel`. Never downloads, never runs its code."""
+
+import contextlib
+import dataclasses
+import logging
+from typing import Any
+
+import mlx.core as mx
+import transformers
+from mlx_lm import utils
+from mlx_lm.models.cache import make_prompt_cache
+
+from app import __version__, paths
+from app.engine.backend import Kernels
+from app.engine.jobs import Report
+from app.engine.options import Bits, Checkpoint
+from app.engine.target import self_check
+from app.engine.target.folder import check_folder, damaged, digest, identity, needs_code
+from app.engine.target.model import LanguageModel, SelfCheck
+from app.engine.target.runners import PlainRunner
+from app.engine.target.weights import (
+    Opened,
+    describe_precision,
+    first_line,
+    open_weights,
+    read_weights,
+)
+from app.errors import UserError
+from app.stored import StoredJson
+
+log = logging.getLogger(__name__)
+
+TESTED_FAMILIES = frozenset({
+    "gemma3", "gemma3_text", "gemma4", "gemma4_text", "gpt_oss", "lfm2", "lfm2_moe", "llama",
+    "ministral3", "mistral", "mistral3", "mixtral", "nemotron_h", "phi3", "qwen2", "qwen3",
+    "qwen3_5", "qwen3_5_moe", "qwen3_moe", "qwen3_next", "smollm3",
+})  # fmt: skip
+CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_sequence_length", "seq_length")
+UNKNOWN_CONTEXT = 4096
+
+
+def load_model(
+    checkpoint: Checkpoint, bits: Bits, kernels: Kernels, report: Report
+) -> LanguageModel:
+    report("Opening the model", None)
+    check_folder(checkpoint)
+    try:
+        model = _checked(_load_plain(checkpoint, bits, kernels, report), checkpoint, report)
+    except self_check.NotFiniteError as error:
+        raise damaged(checkpoint.name, "its weights give results that are not numbers") from error
+    except (ValueError, TypeError, LookupError, AttributeError, RuntimeError, MemoryError) as error:
+        log.info("Could not run %s", checkpoint.path, exc_info=True)
+        raise _cannot_run(checkpoint.name, error) from error
+    finally:
+        mx.clear_cache()
+    if model.tree_refusal is None and model.family not in TESTED_FAMILIES:
+        model.notices += (
+            f"KFlash has not been tested on {model.family} models. This one passed a short check; "
+            "if long replies go wrong, switch KFlash off.",
+        )
+    return model
+
+
+def _load_plain(
+    checkpoint: Checkpoint, bits: Bits, kernels: Kernels, report: Report
+) -> LanguageModel:
+    module, config, notices = opened = open_weights(checkpoint, bits, report)
+    report("Reading the tokenizer", None)
+    tokenizer = _load_tokenizer(checkpoint, config)
+    quantization = describe_precision(module)
+    has_experts = any("Switch" in type(each).__name__ for each in module.modules())
+    report("Preparing the weights", None)
+    kernels.prepare(module)
+    read_weights(module, report)
+    return LanguageModel(
+        module=module,
+        runner=PlainRunner(module),
+        kernels=kernels,
+        tokenizer=tokenizer,
+        config=config,
+        family=config["model_type"],
+        quantization=quantization,
+        context_limit=_setting(opened, CONTEXT_KEYS) or UNKNOWN_CONTEXT,
+        vocab_size=module(mx.array([[0]]), cache=make_prompt_cache(module)).shape[-1],
+        hidden_size=_setting(opened, ("hidden_size", "n_embd", "d_model", "model_dim")),
+        row_counts=kernels.row_counts(has_experts),
+        notices=notices,
+    )
+
+
+def _load_tokenizer(checkpoint: Checkpoint, config: dict[str, Any]) -> Any:
+    transformers.logging.set_verbosity_error()  # it warns about model types that only it lacks
+    # Without an explicit False, transformers may ask on stdin whether to run the folder's code.
+    options = {"trust_remote_code": False, "local_files_only": True}
+    try:
+        return utils.load_tokenizer(checkpoint.path, options, config.get("eos_token_id"))
+    except Exception as error:  # the tokenizers library raises plain Exceptions
+        log.info("Could not read the tokenizer in %s", checkpoint.path, exc_info=True)
+        if "trust_remote_code" in str(error):
+            raise needs_code(checkpoint.name) from error
+        raise damaged(checkpoint.name, "its tokenizer cannot be read") from error
+
+
+def _setting(opened: Opened, names: tuple[str, ...]) -> int:
+    """A size of the text model, from its config or else mlx-lm's default; 0 if it has none."""
+    text_model = getattr(opened.module, "language_model", opened.module)
+    defaults = getattr(getattr(text_model, "args", None), "__dict__", {})
+    for source in (opened.config.get("text_config") or {}, opened.config, defaults):
+        for name in names:
+            if isinstance(value := source.get(name), int) and value > 0:
+                return value
+    return 0
+
+
+def _checked(plain: LanguageModel, checkpoint: Checkpoint, report: Report) -> LanguageModel:
+    kernels = plain.kernels
+    if kernels.on_gpu or kernels.name != "stock":
+        return self_check.with_trees(plain, self_check.THOROUGH, report)
+    # Stock MLX takes seconds a row on a CPU, so there the check is brief and a pass is remembered.
+    key = digest(identity(checkpoint.path), plain.quantization, kernels.version, __version__)
+    file = paths.cache_dir() / "self-checks" / f"{key}.json"
+    stored = StoredJson(file, "self-check", 1, _parse_check)
+    known = stored.load(log.info)
+    model = self_check.with_trees(plain, self_check.BRIEF, report, known)
+    if not known and model.self_check and model.tree_refusal is None:
+        with contextlib.suppress(UserError):  # then the next load checks again
+            stored.save(dataclasses.asdict(model.self_check))
+    return model
+
+
+def _parse_check(content: dict[str, Any]) -> SelfCheck:
+    return SelfCheck(float(content["score"]), float(content["limit"]))
+
+
+def _cannot_run(name: str, error: Exception) -> UserError:
+    if isinstance(error, MemoryError) or "malloc" in str(error) or "Memory" in str(error):
+        return UserError(
+            f"{name} does not fit in memory. Close other apps, or choose a smaller one."
+        )
+    return UserError(f"{name} cannot be run ({first_line(error)}). Choose another model.")

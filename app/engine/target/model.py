@@ -1,0 +1,134 @@
+"""A loaded model: passes over the trees of one or more sequences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import mlx.core as mx
+import mlx.nn as nn
+
+from app.engine.backend import Kernels
+from app.engine.target.layout import Layout, Segment
+from app.engine.target.runners import Runner
+from app.engine.target.state import SequenceState
+from app.engine.target.taps import Taps
+from app.engine.tree import Tree
+
+EMBEDDING_NAMES = ("embed_tokens", "embeddings", "wte", "tok_embeddings", "word_embeddings")
+
+
+class Feed(NamedTuple):
+    state: SequenceState
+    tokens: mx.array  # (rows,), and may still be lazy
+    tree: Tree
+
+
+@dataclass(frozen=True)
+class SelfCheck:
+    """How far a tree pass's logits were from plain decoding's, relative to their spread."""
+
+    score: float
+    limit: float
+
+    @property
+    def passed(self) -> bool:
+        return self.score <= self.limit  # NaN fails
+
+
+class Output:
+    """One sequence's share of a pass. Its state is unchanged until `commit`."""
+
+    def __init__(self, feed: Feed, logits: mx.array, taps: mx.array | None) -> None:
+        self.logits = logits  # (rows, vocab), lazy
+        self.taps = taps  # (rows, layers * hidden), lazy
+        self._state = feed.state
+        self._tree = feed.tree
+        self._pass = feed.state.waiting = object()
+
+    def commit(self, rows: Sequence[int]) -> None:
+        """Keep these rows, a path from row 0."""
+        if not rows:
+            return
+        if self._state.waiting is not self._pass:
+            raise ValueError("the sequence has moved on since this pass")
+        if list(rows) != self._tree.path_to(rows[-1]):
+            raise ValueError(f"not a path from row 0: {rows}")
+        self._state.commit(rows)
+
+
+@dataclass(eq=False, repr=False)
+class LanguageModel:
+    module: nn.Module  # mlx-lm's
+    runner: Runner
+    kernels: Kernels
+    tokenizer: Any  # mlx-lm's TokenizerWrapper
+    config: dict[str, Any]
+    family: str
+    quantization: str
+    context_limit: int
+    vocab_size: int
+    hidden_size: int
+    row_counts: tuple[int, ...]
+    notices: tuple[str, ...]  # of loading; the kernels have their own
+    tree_refusal: str | None = None  # if set, `verify` takes one feed of one row
+    self_check: SelfCheck | None = None  # None: refused before any numbers were compared
+    _taps: Taps = field(default_factory=Taps)
+
+    @property
+    def layer_count(self) -> int:
+        return len(self.module.layers)
+
+    def new_state(self) -> SequenceState:
+        return SequenceState(self.runner.kinds)
+
+    def tap(self, layers: Sequence[int]) -> None:
+        """From now on, every `Output.taps` holds these layers' outputs."""
+        self._taps.choose(self.module, layers)
+
+    def prefill(self, state: SequenceState, tokens: Sequence[int]) -> Output:
+        """Commit and evaluate one chunk. Its logits cost nothing unless they are read."""
+        (output,) = self._run([Feed(state, mx.array(list(tokens)), Tree.chain(len(tokens)))])
+        output.commit(range(len(tokens)))
+        mx.eval([cache.pending() for cache in state.caches], output.taps)
+        return output
+
+    def verify(self, feeds: Sequence[Feed]) -> list[Output]:
+        """One pass over the trees of different sequences. Evaluates nothing."""
+        if self.tree_refusal is not None and sum(len(feed.tree) for feed in feeds) > 1:
+            raise ValueError("this model takes one row at a time")
+        return self._run(feeds)
+
+    def embed(self, tokens: mx.array) -> mx.array:
+        """Rows of the embedding table, without any scale that the model applies."""
+        embedded: mx.array = self._ends[0](tokens)
+        return embedded
+
+    def head(self, hidden: mx.array) -> mx.array:
+        """Logits of normalised hidden states, without any cap that the model applies."""
+        logits: mx.array = self._ends[1](hidden)
+        return logits
+
+    @cached_property
+    def _ends(self) -> tuple[Any, Any]:
+        named = {path.rpartition(".")[2]: each for path, each in self.module.named_modules()}
+        table = next(named[name] for name in EMBEDDING_NAMES if name in named)
+        return table, named["lm_head"] if "lm_head" in named else table.as_linear
+
+    def _run(self, feeds: Sequence[Feed]) -> list[Output]:
+        segments, end = [], 0
+        for state, tokens, tree in feeds:
+            if tokens.shape != (len(tree),):
+                raise ValueError(f"tokens of shape {tokens.shape} for {len(tree)} rows")
+            segments.append(Segment(state.caches, tree, state.length, slice(end, end + len(tree))))
+            end += len(tree)
+        alone = len(feeds) == 1
+        tokens = feeds[0].tokens if alone else mx.concatenate([feed.tokens for feed in feeds])
+        logits = self.runner.run(tokens[None], Layout(segments)).squeeze(0)
+        taps = self._taps.take()
+        if alone:
+            return [Output(feeds[0], logits, taps)]
+        return [
+            Output(feed, logits[each.rows], None if taps is None else taps[each.rows])
+            for feed, each in zip(feeds, segments, strict=True)
+        ]

@@ -1,0 +1,123 @@
+"""Proves at load time that a model's tree pass matches its plain decoding, or refuses trees."""
+
+import dataclasses
+import logging
+from typing import NamedTuple
+
+import mlx.core as mx
+
+from app.engine.jobs import Report
+from app.engine.target.hooks import Subclasses
+from app.engine.target.layout import StructureError
+from app.engine.target.model import Feed, LanguageModel, SelfCheck
+from app.engine.target.runners import TreeRunner
+from app.engine.tree import Tree
+
+log = logging.getLogger(__name__)
+
+STAGE = "Checking the model"
+TEXT = "Long ago a small red fox left her quiet forest and walked to the sea, where she met two old"
+LIMIT = 0.05
+NOISY_LIMIT = 0.25  # the most that a model's own rounding can excuse
+
+
+class Probe(NamedTuple):
+    """The checked path ends in the last row and skips others, so every kind of slip shows."""
+
+    history: int
+    tree: Tree
+
+    @property
+    def path(self) -> list[int]:
+        return self.tree.path_to(len(self.tree) - 1)
+
+
+THOROUGH = Probe(4, Tree((-1, 0, 1, 2, 0, 0, 3, 5)))
+BRIEF = Probe(1, Tree((-1, 0, 0)))  # for kernels on which a row takes seconds
+
+
+class NotFiniteError(Exception):
+    """Plain decoding itself gives NaN or infinity."""
+
+
+def with_trees(
+    plain: LanguageModel, probe: Probe, report: Report, known: SelfCheck | None = None
+) -> LanguageModel:
+    """The model hooked for trees if it passes, or passed as `known`; else plain, with why."""
+    trial = None if known else _Trial(plain, probe, report)
+    subclasses = Subclasses()
+    check = known
+    try:
+        runner = TreeRunner(plain.module, plain.kernels, subclasses)
+        hooked = dataclasses.replace(plain, runner=runner)
+        if trial:
+            check = trial.judge(hooked)
+        log.info("Self-check of %s: %s", plain.family, check)
+        if check and check.passed:
+            return dataclasses.replace(hooked, self_check=check)
+        reason = "checking several tokens in one pass gives it other results than one at a time"
+    except StructureError as error:
+        reason = str(error)
+    except Exception:  # a model that we have never seen can fail in any way under the hooks
+        log.info("The tree pass of %s failed", plain.family, exc_info=True)
+        reason = "its layers cannot check several tokens in one pass"
+    subclasses.restore()
+    refusal = f"This model decodes plainly, without KFlash: {reason}."
+    return dataclasses.replace(plain, tree_refusal=refusal, self_check=check, row_counts=(1,))
+
+
+class _Trial:
+    """Made before the model is hooked, since mlx-lm's own decoding is the reference."""
+
+    def __init__(self, plain: LanguageModel, probe: Probe, report: Report) -> None:
+        self._probe = probe
+        self._report = report
+        count = probe.history + len(probe.tree) + 1
+        text = [token % plain.vocab_size for token in plain.tokenizer.encode(TEXT)] * count
+        self._line = text[: probe.history + len(probe.path) + 1]  # history, path, one more
+        on_path = dict(zip(probe.path, self._line[probe.history :], strict=False))
+        self._rows = [on_path.get(row, text[-1 - row]) for row in range(len(probe.tree))]
+        self._expected = self._one_at_a_time(plain)
+        if not mx.isfinite(self._expected).all():
+            raise NotFiniteError
+
+    def judge(self, hooked: LanguageModel) -> SelfCheck:
+        check = SelfCheck(self._distance(self._as_tree(hooked)), LIMIT)
+        if check.passed:
+            return check
+        # A chain has no branch to get wrong, so its distance is this model's rounding.
+        self._report(STAGE, None)
+        chain = hooked.prefill(hooked.new_state(), self._line).logits[self._probe.history :]
+        return SelfCheck(check.score, min(max(LIMIT, 3 * self._distance(chain)), NOISY_LIMIT))
+
+    def _one_at_a_time(self, model: LanguageModel) -> mx.array:
+        state = model.new_state()
+        self._report(STAGE, None)
+        model.prefill(state, self._line[: self._probe.history])
+        steps = self._line[self._probe.history :]
+        return mx.concatenate(
+            [self._step(model, Feed(state, mx.array([t]), Tree.chain(1)), [0]) for t in steps]
+        )
+
+    def _as_tree(self, model: LanguageModel) -> mx.array:
+        state = model.new_state()
+        self._report(STAGE, None)
+        model.prefill(state, self._line[: self._probe.history])
+        tree = Feed(state, mx.array(self._rows), self._probe.tree)
+        after = Feed(state, mx.array(self._line[-1:]), Tree.chain(1))
+        on_path = self._step(model, tree, self._probe.path)
+        return mx.concatenate([on_path, self._step(model, after, [0])])
+
+    def _step(self, model: LanguageModel, feed: Feed, path: list[int]) -> mx.array:
+        self._report(STAGE, None)
+        (output,) = model.verify([feed])
+        logits = output.logits[mx.array(path)].astype(mx.float32)
+        mx.eval(logits)
+        output.commit(path)
+        return logits
+
+    def _distance(self, logits: mx.array) -> float:
+        """The worst row's error against its spread. A constant added to a row changes nothing."""
+        error = (logits.astype(mx.float32) - self._expected).std(axis=1)
+        ratios = error / mx.maximum(self._expected.std(axis=1), 1e-12)
+        return float(mx.where(mx.isnan(ratios), mx.inf, ratios).max())

@@ -1,0 +1,43 @@
+"""Records the outputs of chosen layers, which block drafters read."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import mlx.core as mx
+import mlx.nn as nn
+
+from app.engine.target.hooks import Subclasses
+
+
+class Taps:
+    def __init__(self) -> None:
+        self._subclasses = Subclasses()
+        self._layers: Sequence[int] = ()
+        self._outputs: dict[int, mx.array] = {}
+
+    def choose(self, model: nn.Module, layers: Sequence[int]) -> None:
+        modules = {index: model.layers[index] for index in layers}
+        self._subclasses.restore()
+        self._layers = tuple(layers)
+        for index, module in modules.items():
+            recording = _recording(type(module).__call__, self._outputs, index)
+            self._subclasses.apply([module], {"__call__": recording})
+
+    def take(self) -> mx.array | None:
+        """(rows, layers * hidden) of the pass just built."""
+        if not self._layers:
+            return None
+        taps = mx.concatenate([self._outputs[index] for index in self._layers], axis=-1)
+        self._outputs.clear()
+        return taps.squeeze(0)
+
+
+def _recording(
+    stock: Callable[..., Any], outputs: dict[int, mx.array], index: int
+) -> Callable[..., Any]:
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        result = stock(*arguments, **keywords)
+        outputs[index] = result[0] if isinstance(result, tuple) else result
+        return result
+
+    return call

@@ -1,0 +1,108 @@
+"""Opens a checkpoint as an mlx-lm model with lazy weights, quantized if it should be."""
+
+import logging
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import mlx.core as mx
+import mlx.nn as nn
+from mlx_lm import utils
+
+from app import paths
+from app.engine.jobs import Report
+from app.engine.options import Bits, Checkpoint
+from app.engine.target.copies import ensure_copy
+from app.engine.target.folder import damaged
+from app.engine.target.quantize import quantize, write_copy
+from app.engine.target.runners import arrays_in
+from app.errors import UserError
+
+log = logging.getLogger(__name__)
+
+SMALL_MODEL = 1_000_000_000  # parameters; below this, 4 bits cost too much quality
+
+
+class Opened(NamedTuple):
+    module: nn.Module
+    config: dict[str, Any]
+    notices: tuple[str, ...] = ()
+
+
+def open_weights(checkpoint: Checkpoint, bits: Bits, report: Report) -> Opened:
+    module, config, _ = opened = _open(checkpoint.name, checkpoint.path)
+    if bits == "none" or "quantization" in config:
+        return opened
+    width = auto_bits(utils.get_total_parameters(module)) if bits == "auto" else int(bits)
+    write = partial(write_copy, module, config, checkpoint.path, width, report)
+    try:
+        return _open(checkpoint.name, ensure_copy(checkpoint.path, width, write, report))
+    except OSError as error:
+        module, config, _ = _open(checkpoint.name, checkpoint.path)
+        notice = (
+            f"The quantized copy of {checkpoint.name} could not be saved in {paths.cache_dir()} "
+            f"({error.strerror}), so loading will be slow until there is room for it there."
+        )
+        return Opened(module, {**config, "quantization": quantize(module, width)}, (notice,))
+
+
+def auto_bits(parameters: int) -> int:
+    return 8 if parameters < SMALL_MODEL else 4
+
+
+def read_weights(module: nn.Module, report: Report) -> None:
+    """A tensor at a time, so that memory stays near the weights' size and Stop works."""
+    arrays = arrays_in(module)
+    total = sum(array.nbytes for array in arrays)
+    done, shown = 0, -1
+    for array in arrays:
+        if (percent := 100 * done // total) > shown:
+            report("Reading the weights", done / total)
+            mx.clear_cache()
+            shown = percent
+        mx.eval(array)
+        done += array.nbytes
+    mx.clear_cache()
+
+
+def describe_precision(module: nn.Module) -> str:
+    """That of most of the weights: "4-bit", "mxfp4" or "bfloat16"."""
+    sizes: Counter[str] = Counter()
+    for layer in module.modules():
+        if isinstance(weight := layer.get("weight"), mx.array):
+            label = str(weight.dtype).rpartition(".")[2]
+            if hasattr(layer, "bits"):
+                mode = getattr(layer, "mode", "affine")
+                label = f"{layer.bits}-bit" if mode == "affine" else mode
+            sizes[label] += weight.nbytes
+    return sizes.most_common(1)[0][0]
+
+
+def _open(name: str, folder: Path) -> Opened:
+    try:
+        return Opened(*utils.load_model(folder, lazy=True, get_model_classes=partial(_find, name)))
+    except UserError:
+        raise
+    except Exception as error:  # a model's constructor meets a stranger's values unchecked
+        log.info("Could not open %s", folder, exc_info=True)
+        if isinstance(error, RuntimeError):
+            raise damaged(name, "its weights cannot be read") from error
+        raise UserError(
+            f"{name} cannot be loaded: its weights and config.json do not describe a model that "
+            f"mlx-lm can build ({first_line(error)}). Download it again, or choose another model."
+        ) from error
+
+
+def _find(name: str, config: dict[str, Any]) -> Any:
+    try:
+        return utils._get_classes(config)
+    except (ValueError, AttributeError) as error:
+        raise UserError(
+            f"{name} is a {config['model_type'][:40]!r} model, which is not supported. "
+            "Choose a text model that mlx-lm can run."
+        ) from error
+
+
+def first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:120].rstrip(" .:")
