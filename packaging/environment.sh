@@ -37,7 +37,7 @@ fingerprint() (
     echo "$root"
     {
         cat pyproject.toml hatch_build.py packaging/constraints.txt
-        find app/engine/cpu -type f \( -name '*.cpp' -o -name '*.h' -o -name '*.inc' \) \
+        find app/engine/cpu -type f \( -name '*.cpp' -o -name '*.h' \) \
             -exec cksum {} + -o -name '*.so' -print | LC_ALL=C sort
         find_compiler
         echo /usr/include/python3*/Python.h

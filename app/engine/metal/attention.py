@@ -92,7 +92,7 @@ class TreeAttention:
         """
         _, heads, rows, head_size = q.shape
         kv_heads = k.shape[1]
-        first = max(history - window + 1, 0) if window else 0
+        first = first_visible(history, window)
         keys = history + rows - first
 
         needed = ceil(heads // kv_heads * rows / QUERIES_PER_SIMDGROUP)
@@ -139,6 +139,10 @@ class TreeAttention:
             compared=(Size(MAX_ROWS, 3), Size(5, 2 * SPAN_STEP + 9)),
             timed=tuple(Size(rows, history) for rows in TIMED_ROWS for history in histories),
         )
+
+
+def first_visible(history: int, window: int | None) -> int:
+    return max(history - window + 1, 0) if window else 0
 
 
 def _arguments(variant: AttentionVariant, size: Size) -> tuple[Any, ...]:
