@@ -17,8 +17,16 @@ _CLOSERS = {
 
 class Split(NamedTuple):
     reasoning: str  # without the tags and the space around it
-    answer: str  # a suffix of the text, so offsets into it can be recovered from the lengths
+    answer: str
     thinking: bool  # the block is still open
+
+
+class Spans(NamedTuple):
+    """Where the parts of a `Split` lie in the text."""
+
+    reasoning: slice
+    answer_start: int  # the answer runs to the end
+    thinking: bool
 
 
 def split_reasoning(text: str, in_reasoning: bool = False, finished: bool = True) -> Split:
@@ -26,17 +34,25 @@ def split_reasoning(text: str, in_reasoning: bool = False, finished: bool = True
 
     Both parts only ever grow as an unfinished text does.
     """
+    spans = locate_reasoning(text, in_reasoning, finished)
+    return Split(text[spans.reasoning], text[spans.answer_start :], spans.thinking)
+
+
+def locate_reasoning(text: str, in_reasoning: bool = False, finished: bool = True) -> Spans:
     body = text.lstrip()
     opener = next((tag for tag in _CLOSERS if body.startswith(tag)), "")
     if not opener and not finished and any(tag.startswith(body) for tag in _CLOSERS):
-        return Split("", "", in_reasoning)
+        return Spans(slice(0, 0), len(text), in_reasoning)
     if not opener and not in_reasoning:
-        return Split("", text, False)
+        return Spans(slice(0, 0), 0, False)
     closer = _CLOSERS.get(opener, THINK_CLOSE)
-    reasoning, closed, answer = body.removeprefix(opener).partition(closer)
+    body = body.removeprefix(opener).lstrip()
+    reasoning, closed, answer = body.partition(closer)
     if not closed and not finished:
         reasoning = _without_start_of(closer, reasoning)
-    return Split(reasoning.strip(), answer.lstrip(), not closed)
+    start = len(text) - len(body)
+    end = start + len(reasoning.rstrip())
+    return Spans(slice(start, end), len(text) - len(answer.lstrip()), not closed)
 
 
 class ReasoningStream:

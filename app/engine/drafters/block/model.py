@@ -1,0 +1,59 @@
+"""A whole block drafter: the backbone, its variant's scorer and the target's tables."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import mlx.core as mx
+import mlx.nn as nn
+
+from app.engine.drafters.block.backbone import Backbone, LayerCache
+from app.engine.drafters.block.config import BlockConfig, Kind
+from app.engine.drafters.block.dflash import Independent
+from app.engine.drafters.block.dflash2 import Selector
+from app.engine.drafters.block.dspark import MarkovHead
+from app.engine.drafters.block.lilicorr import Correlator
+from app.engine.drafters.block.rows import RowBuffer
+from app.engine.drafters.block.slots import Slots, top_ids
+
+# A scorer takes `Slots` and gives log q, (slot, parent, child), in float32.
+SCORERS: dict[Kind, Callable[[BlockConfig, int], nn.Module]] = {
+    "dflash": Independent,
+    "dflash2": Selector,
+    "dspark": MarkovHead,
+    "lilicorr": Correlator,
+}
+
+
+class Tables(Protocol):
+    """The target's embedding and head, for a drafter that has none of its own."""
+
+    def embed(self, tokens: mx.array) -> mx.array: ...
+
+    def head(self, hidden: mx.array) -> mx.array: ...
+
+
+class BlockModel(nn.Module):
+    def __init__(self, config: BlockConfig, vocab_size: int) -> None:
+        super().__init__()
+        self.config = config
+        self.backbone = Backbone(config, vocab_size)
+        self.scorer = SCORERS[config.kind](config, vocab_size)
+
+    def predict(
+        self, anchor: int, context: RowBuffer, caches: Sequence[LayerCache], target: Tables
+    ) -> Slots:
+        """One lazy pass over the anchor and a block of masks, right after the context."""
+        config = self.config
+        tokens = mx.array([anchor] + [config.mask_token_id] * (config.block_size - 1))
+        x = self.backbone.get("embed_tokens", target.embed)(tokens).astype(context.data.dtype)
+        if config.input_embedding_scale != 1:
+            x = x * config.input_embedding_scale
+        hidden = self.backbone(x, context, caches)[-config.slots :]
+        logits = self.backbone.get("lm_head", target.head)(hidden).astype(mx.float32)
+        if config.output_multiplier != 1:
+            logits = logits * config.output_multiplier
+        if cap := config.final_logit_softcapping:
+            logits = cap * mx.tanh(logits / cap)
+        ids = top_ids(logits, config.candidates_per_slot)
+        last_context = context.read(context.end - 1, context.end)
+        return Slots(tokens[:1], hidden, logits, ids, last_context, target.embed)
