@@ -1,0 +1,1 @@
+"""One branch of a chat, as the user reads it."""

@@ -1,0 +1,125 @@
+"""What a prompt and a reply have in common: a marker, a body or its editor, and a footer."""
+
+from dataclasses import dataclass
+
+from PySide6.QtCore import QRect
+from PySide6.QtWidgets import QWidget
+
+from app.ui.transcript.editor import Editor
+from app.ui.transcript.entry import Entry, Range
+from app.ui.transcript.footer import Footer
+from app.ui.transcript.parts import DroppedMarker
+from app.ui.transcript.stage import Stage
+
+MARGIN = 8  # around the column, for what overhangs it
+FOOTER_HEIGHT = 32
+
+
+@dataclass(frozen=True)
+class State:
+    """How a message is to be shown, beyond what it says."""
+
+    last: bool = False
+    busy: bool = False
+    tinted: bool = False
+    dropped_above: int = 0
+    matches: tuple[Range, ...] = ()
+    waiting: tuple[str, float | None] = ("", None)
+
+
+class Message(QWidget):
+    """Stacks its parts by hand: text whose height follows its width is slow in a QLayout."""
+
+    def __init__(self, stage: Stage, entry: Entry, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.stage, self.entry, self.state = stage, entry, State()
+        self.body = QWidget(self)
+        self._footer: Footer | None = None
+        self._editor: Editor | None = None
+        self._marker: DroppedMarker | None = None
+
+    @property
+    def in_use(self) -> bool:
+        """It holds something that the user would lose if it were dropped."""
+        focus = self.window().focusWidget()
+        return self._editor is not None or (focus is not None and self.isAncestorOf(focus))
+
+    def show_entry(self, entry: Entry, state: State) -> None:
+        self.entry, self.state = entry, state
+        self.show_body()
+        if state.dropped_above:
+            self._marker = self._marker or DroppedMarker(self.stage.themes, self)
+            self._marker.set_count(state.dropped_above)
+        if self._marker:
+            self._marker.setVisible(state.dropped_above > 0)
+        if self._editor:
+            self._editor.set_busy(state.busy)
+        self._show_footer()
+
+    def fit(self, width: int) -> int:
+        """Lays it out for a column of this width, and returns its height."""
+        y = 0
+        if self._marker and self.state.dropped_above:
+            self._marker.setGeometry(MARGIN, 0, width, self._marker.height())
+            y = self._marker.height() + 12
+        if self._editor:
+            self._editor.move(MARGIN, y)
+            y += self._editor.fit(width) + 12
+        else:
+            height = self.fit_body(width)
+            self.body.setGeometry(0, y, width + 2 * MARGIN, height)
+            y += height + 4
+            if self._footer:
+                self._footer.setGeometry(QRect(2, y, width + 2 * MARGIN - 4, FOOTER_HEIGHT))
+            y += FOOTER_HEIGHT
+        self.resize(width + 2 * MARGIN, y + 10)
+        return self.height()
+
+    def edit(self) -> None:
+        if self._editor is None:
+            self._editor = Editor(self.stage, self.entry, self)
+            self._editor.submitted.connect(self._submit)
+            self._editor.cancelled.connect(self._close_editor)
+            self._editor.set_busy(self.state.busy)
+            self._editor.show()
+        self._editor.setFocus()
+        self.body.hide()
+        self._show_footer()
+        self.stage.interacted.emit()
+        self.stage.resized.emit()
+        self.stage.dragged.emit(self, self.height())
+
+    def show_body(self) -> None:
+        raise NotImplementedError
+
+    def fit_body(self, width: int) -> int:
+        raise NotImplementedError
+
+    def reveal(self, offset: int) -> int:
+        """Unfolds what hides a character of the source, and returns how far down it is."""
+        raise NotImplementedError
+
+    def _show_footer(self) -> None:
+        shown = not self.entry.streaming and self._editor is None
+        if shown:
+            if self._footer is None:
+                self._footer = Footer(self.stage, self.entry, self)
+                self._footer.edit_requested.connect(self.edit)
+            self._footer.show_entry(self.entry, self.state.busy, self.state.last)
+        if self._footer:
+            self._footer.setVisible(shown)
+
+    def _submit(self, text: str) -> None:
+        self._close_editor()
+        if text != self.entry.text or self.entry.role == "user":
+            self.stage.edit_submitted.emit(self.entry.id, text)
+
+    def _close_editor(self) -> None:
+        if self._editor:
+            editor, self._editor = self._editor, None
+            self.body.show()
+            self.body.setFocus()
+            editor.hide()
+            editor.deleteLater()
+            self._show_footer()
+            self.stage.resized.emit()

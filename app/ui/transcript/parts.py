@@ -1,0 +1,143 @@
+"""The small things around a message's text."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QPointF, QRectF, QSize, Qt, QTimer
+from PySide6.QtGui import QColor, QHideEvent, QPainter, QPaintEvent, QShowEvent
+from PySide6.QtWidgets import QToolButton, QWidget
+
+from app.ui import icons
+from app.ui.controls import ElidedLabel, IconLabel, Label, plain_tip, row, styled
+from app.ui.theme import Themes
+
+WIDEST_CHIP = 260
+
+
+class Waiting(QWidget):
+    """Three pulsing dots, what is being waited for, and how far it is."""
+
+    def __init__(self, themes: Themes, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._themes, self._fraction, self._beat = themes, 0.0, 0
+        self._label = ElidedLabel(kind="muted")
+        self.setLayout(row(self._label, margins=(42, 0, 0, 4)))
+        self.setAccessibleName("Waiting for the reply")
+        self.setFixedHeight(30)
+        self._timer = QTimer(self, interval=280)
+        self._timer.timeout.connect(self._pulse)
+
+    def set_state(self, label: str, fraction: float | None) -> None:
+        self._fraction = fraction or 0.0
+        self._label.setText(label if fraction is None else f"{label}  {fraction:.0%}")
+        self.update()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._timer.start()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._timer.stop()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        theme = self._themes.current
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(Qt.PenStyle.NoPen)
+            for dot in range(3):
+                painter.setBrush(QColor(theme.accent if dot == self._beat else theme.border_strong))
+                painter.drawEllipse(QPointF(4 + 11 * dot, 13), 3, 3)
+            if self._fraction:
+                for colour, share in ((theme.selected, 1), (theme.accent, self._fraction)):
+                    painter.setBrush(QColor(colour))
+                    painter.drawRoundedRect(QRectF(42, 26, 180 * share, 3), 1.5, 1.5)
+
+    def _pulse(self) -> None:
+        self._beat = (self._beat + 1) % 3
+        self.update()
+
+
+class Disclosure(QToolButton):
+    """Folds and unfolds."""
+
+    def __init__(self, themes: Themes, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._themes = themes
+        self.unfolded = False
+        self.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.setIconSize(QSize(14, 14))
+        themes.changed.connect(self._tint)
+        self._tint()
+
+    def set_state(self, label: str, unfolded: bool) -> None:
+        if (label, unfolded) != (self.text(), self.unfolded):
+            self.unfolded = unfolded
+            self.setText(label)
+            self.setAccessibleName(label)
+            self.setAccessibleDescription("Unfolded" if unfolded else "Folded")
+            self._tint()
+            self.adjustSize()
+
+    def _tint(self) -> None:
+        name = "chevron-down" if self.unfolded else "chevron-right"
+        self.setIcon(icons.icon(name, self._themes.current.muted, 14))
+
+
+class Chips(QWidget):
+    """The names of attached files, set from the right."""
+
+    def __init__(self, themes: Themes, names: Sequence[str], parent: QWidget) -> None:
+        super().__init__(parent)
+        self._chips = []
+        for name in names:
+            chip = styled(QWidget(self), "chip")
+            icon = IconLabel(themes, "file", size=16)
+            chip.setLayout(row(icon, ElidedLabel(name), spacing=6, margins=(10, 7, 12, 7)))
+            chip.setAccessibleName(f"Attachment {name}")
+            chip.setToolTip(plain_tip(name))
+            self._chips.append(chip)
+
+    def fit(self, width: int) -> int:
+        x, y, height = width, 0, 0
+        for chip in reversed(self._chips):
+            size = chip.sizeHint().boundedTo(QSize(min(WIDEST_CHIP, width), 100))
+            if size.width() > x:
+                x, y = width, height + 6
+            x -= size.width()
+            chip.setGeometry(x, y, size.width(), size.height())
+            x, height = x - 6, y + size.height()
+        self.resize(width, height)
+        return height
+
+
+class ErrorNote(QWidget):
+    def __init__(self, themes: Themes, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.label = Label(wrap=True)
+        self.label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        icon = IconLabel(themes, "error", "danger")
+        styled(self, "error").setLayout(row(icon, self.label, spacing=10, margins=12))
+        self.setAccessibleName("Error")
+
+
+class DroppedMarker(QWidget):
+    """A dashed line across the chat, where the prompt begins."""
+
+    def __init__(self, themes: Themes, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._themes = themes
+        self.label = ElidedLabel(kind="caption")
+        self.label.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.setLayout(row(self.label))
+        self.setFixedHeight(36)
+
+    def set_count(self, count: int) -> None:
+        subject = "The message above is" if count == 1 else f"The {count:,} messages above are"
+        self.label.setText(f"{subject} left out of the prompt to fit the context")
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        side = (self.width() - self.label.sizeHint().width()) // 2 - 12
+        colour = QColor(self._themes.current.border_strong)
+        with QPainter(self) as painter:
+            for x in range(0, side - 4, 8):
+                painter.fillRect(x, self.height() // 2, 4, 1, colour)
+                painter.fillRect(self.width() - x - 4, self.height() // 2, 4, 1, colour)

@@ -1,0 +1,85 @@
+"""The user's message: a bubble on the right, under its attachments."""
+
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from app.ui.transcript.entry import Entry
+from app.ui.transcript.message import MARGIN, Message
+from app.ui.transcript.parts import Chips, Disclosure
+from app.ui.transcript.prose import Prose
+from app.ui.transcript.stage import Stage
+
+WIDEST_SHARE = 0.85
+FOLDED_FROM, FOLDED_TO = 4000, 1500  # characters
+
+
+class Prompt(Message):
+    def __init__(self, stage: Stage, entry: Entry, parent: QWidget) -> None:
+        super().__init__(stage, entry, parent)
+        self._chips = Chips(stage.themes, entry.attachments, self.body)
+        self._prose = Prose(stage, "Your message", self.body, verbatim=True)
+        self._fold: Disclosure | None = None
+        self._unfolded = False
+        self._bubble = QRectF()
+        self._fitted: object = None
+        self.body.setFocusProxy(self._prose)
+
+    def show_body(self) -> None:
+        text = self.entry.text
+        if len(text) > FOLDED_FROM:
+            if self._fold is None:
+                self._fold = Disclosure(self.stage.themes, self.body)
+                self._fold.clicked.connect(self._toggle)
+                self._fold.show()
+            label = "Show less" if self._unfolded else f"Show all {len(text):,} characters"
+            self._fold.set_state(label, self._unfolded)
+            text = text if self._unfolded else text[:FOLDED_TO] + "…"
+        self._prose.set_text(text)
+        self._prose.set_marks((), self.state.matches)
+        self._prose.setAccessibleDescription(text)
+        self._prose.setVisible(bool(text))
+
+    def fit_body(self, width: int) -> int:
+        look, prose = self.stage.look, self._prose
+        self._chips.move(MARGIN, 0)
+        y = self._chips.fit(width)
+        if not prose.source:
+            self._bubble = QRectF()
+            return y
+        y += 6 if y else 0
+        across, down = look.ems(1.05), look.ems(0.65)
+        widest = int(width * WIDEST_SHARE) - 2 * across
+        if (fitted := (widest, prose.source, look)) != self._fitted:
+            self._fitted = fitted
+            prose.fit(widest)
+            if self._fold is None:
+                prose.fit(min(prose.natural_width(), widest))
+        prose.move(MARGIN + width - across - prose.width(), y + down)
+        bottom = prose.geometry().bottom() + 1
+        if self._fold:
+            self._fold.move(prose.x() - 4, bottom + 4)
+            bottom += self._fold.height() + 4
+        self._bubble = QRectF(prose.x() - across, y, prose.width() + 2 * across, bottom + down - y)
+        return bottom + down
+
+    def reveal(self, offset: int) -> int:
+        if self._fold and not self._unfolded and offset >= FOLDED_TO:
+            self._toggle()
+        return self.body.y() + self._prose.y() + self._prose.sheet.height_of(offset)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self.body.isVisible():
+            radius = self.stage.look.ems(1.15)
+            with QPainter(self) as painter:
+                painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+                painter.setPen(Qt.PenStyle.NoPen)
+                painter.setBrush(QColor(self.stage.look.theme.bubble))
+                painter.drawRoundedRect(self._bubble.translated(0, self.body.y()), radius, radius)
+
+    def _toggle(self) -> None:
+        self._unfolded = not self._unfolded
+        self.show_body()
+        self.stage.interacted.emit()
+        self.stage.resized.emit()
+        self.update()

@@ -1,0 +1,114 @@
+"""A widget that shows one Markdown text while it grows."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from PySide6.QtCore import QRectF
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from app.ui.transcript.copy_button import CopyButton
+from app.ui.transcript.entry import Range
+from app.ui.transcript.markdown.document import Document
+from app.ui.transcript.markdown.spans import Span
+from app.ui.transcript.selectable import Selectable
+from app.ui.transcript.stage import Stage
+from app.ui.transcript.text.boxes import CODE_HEADER_EMS
+from app.ui.transcript.text.formulas import Picture
+from app.ui.transcript.text.painting import Marks, paint_sheet
+from app.ui.transcript.text.sheet import Sheet
+
+
+class Prose(Selectable):
+    def __init__(
+        self, stage: Stage, name: str, parent: QWidget, *, verbatim: bool = False, ink: str = "text"
+    ) -> None:
+        self._stage, self._ink = stage, ink
+        self._document = Document(verbatim)
+        self._awaited: set[Span] = set()  # formulas that are being typeset
+        super().__init__(stage, Sheet(self._document, stage.look, self._picture), parent)
+        self._copy_buttons: dict[int, CopyButton] = {}  # by the listing's first block, in order
+        self._placed = 0  # the buttons before this block stand where they should
+        self._drafted: Sequence[Range] = ()
+        self._matches: Sequence[Range] = ()
+        self.setAccessibleName(name)
+        stage.restyled.connect(self._restyle)
+        stage.formulas.typeset.connect(self._take_formulas)
+
+    def set_text(self, text: str, base: int = 0) -> None:
+        """`base` is where the text begins in its message."""
+        self.base = base
+        if text != self.source:
+            self.source = text
+            unchanged = self._document.set_text(text)
+            self.sheet.follow(unchanged)
+            self._offer_copying(unchanged)
+            self.update()
+
+    def set_marks(self, drafted: Sequence[Range], matches: Sequence[Range]) -> None:
+        if drafted is not self._drafted or matches is not self._matches:
+            self._drafted, self._matches = drafted, matches
+            self.update()
+
+    def fit(self, width: int) -> int:
+        """Lays the text out and returns its height."""
+        self.sheet.arrange(width)
+        placed = self._placed if width == self.width() else 0
+        for index in reversed(self._copy_buttons):
+            if index < placed:
+                break
+            button, header = self._copy_buttons[index], self.sheet.look.ems(CODE_HEADER_EMS)
+            top = self.sheet.boxes[index].top + (header - button.height()) // 2 + 1
+            button.move(width - button.width() - 5, top)
+        self._placed = len(self.sheet.boxes)
+        self.resize(width, self.sheet.height)
+        return self.sheet.height
+
+    def natural_width(self) -> int:
+        return int(max((box.natural_width for box in self.sheet.boxes), default=0)) + 2
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        marks = Marks(self._drafted, self._matches, [self.selection], self.base)
+        ink = getattr(self.sheet.look.theme, self._ink)
+        with QPainter(self) as painter:
+            paint_sheet(painter, self.sheet, QRectF(event.rect()), marks, ink)
+
+    def _offer_copying(self, unchanged: int) -> None:
+        blocks, buttons = self._document.blocks, self._copy_buttons
+        self._placed = min(self._placed, unchanged)
+        spare = {}
+        while buttons and next(reversed(buttons)) >= unchanged:
+            spare.update([buttons.popitem()])
+        for index in range(unchanged, len(blocks)):
+            if blocks[index].kind == "code" and not blocks[index].joined:
+                listing = partial(self._document.listing, index)
+                buttons[index] = spare.pop(index, None) or CopyButton(
+                    self._stage.themes, "Copy code", listing, self
+                )
+                buttons[index].show()
+        for button in spare.values():
+            button.hide()
+            button.deleteLater()
+
+    def _picture(self, span: Span) -> Picture | None:
+        colour = getattr(self._stage.look.theme, self._ink)
+        picture = self._stage.formulas.picture(span, colour)
+        if self._stage.formulas.is_pending(span, colour):
+            self._awaited.add(span)
+        return picture
+
+    def _take_formulas(self) -> None:
+        colour = getattr(self._stage.look.theme, self._ink)
+        done = {span for span in self._awaited if not self._stage.formulas.is_pending(span, colour)}
+        if done:
+            self._awaited -= done
+            self.sheet.rebuild({self.sheet.index_at(span.offset) for span in done})
+            self._placed = 0
+            self.update()
+            self._stage.resized.emit()
+
+    def _restyle(self) -> None:
+        self.sheet = Sheet(self._document, self._stage.look, self._picture)
+        self.sheet.follow(0)
+        self._placed = 0
+        self.update()

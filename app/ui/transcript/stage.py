@@ -1,0 +1,35 @@
+"""What all the widgets of one transcript share."""
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QWidget
+
+from app.ui.theme import Themes
+from app.ui.transcript.text.formulas import Formulas
+from app.ui.transcript.text.look import Look
+
+
+class Stage(QObject):
+    """Messages report through these signals, so that they can be made and dropped freely."""
+
+    edit_submitted = Signal(int, str)
+    retry_requested = Signal(int)
+    continue_requested = Signal(int)
+    version_requested = Signal(int, int)
+    word_clicked = Signal(int, int)
+
+    restyled = Signal()
+    resized = Signal()  # a message changed its height by itself
+    interacted = Signal()  # the user is working on a message, which must then hold still
+    dragged = Signal(QWidget, int)  # a selection reached this height in this widget
+
+    def __init__(self, themes: Themes, parent: QObject) -> None:
+        super().__init__(parent)
+        self.themes = themes
+        self.look = Look(themes.current, themes.zoom)
+        self.formulas = Formulas(self)
+        themes.changed.connect(self._restyle)
+
+    def _restyle(self) -> None:
+        self.look = Look(self.themes.current, self.themes.zoom)
+        self.restyled.emit()
+        self.resized.emit()

@@ -1,0 +1,100 @@
+"""Paints the part of a sheet that is in view."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen
+
+from app.ui.transcript.entry import Range
+from app.ui.transcript.markdown.blocks import BULLET, QUOTE
+from app.ui.transcript.text.look import LINE_HEIGHT, Look
+from app.ui.transcript.text.passage import Passage
+from app.ui.transcript.text.sheet import Sheet
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Ranges of the document's source, each kind in order."""
+
+    drafted: Sequence[Range] = ()
+    matches: Sequence[Range] = ()
+    selected: Sequence[Range] = ()
+    base: int = 0  # drafted ranges and matches count from this far before the document
+
+
+def paint_sheet(painter: QPainter, sheet: Sheet, clip: QRectF, marks: Marks, ink: str) -> None:
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    for index in sheet.between(clip.top(), clip.bottom()):
+        box, after = sheet.boxes[index], sheet.boxes[index + 1 : index + 2]
+        if box.block.nest:
+            _paint_nest(painter, sheet, index)
+        painter.translate(box.left, box.top)
+        box.paint_ground(painter, continued=bool(after) and after[0].block.joined)
+        for passage in box.passages:
+            _paint_marks(painter, passage, marks, sheet.look)
+            painter.setPen(QColor(ink))
+            passage.paint(painter, clip.translated(-box.left, -box.top))
+        painter.translate(-box.left, -box.top)
+
+
+def _paint_nest(painter: QPainter, sheet: Sheet, index: int) -> None:
+    """Quote bars, bullets and numbers."""
+    box, look = sheet.boxes[index], sheet.look
+    nest, held = box.block.nest, len(box.block.nest) - box.block.opens
+    middle = box.top + look.em * LINE_HEIGHT / 2
+    for level, mark in enumerate(nest):
+        if mark == QUOTE:
+            top = sheet.boxes[index - 1].bottom if level < held and index else box.top
+            bar = QRectF(sheet.indent(nest[:level]), top, 3, box.bottom - top)
+            painter.fillRect(bar, QColor(look.theme.border_strong))
+        elif level >= held:
+            edge = QPointF(sheet.indent(nest[: level + 1]), middle)
+            _paint_mark(painter, look, mark, edge, hollow=nest[:level].count(BULLET) % 2 == 1)
+
+
+def _paint_mark(painter: QPainter, look: Look, mark: str, edge: QPointF, hollow: bool) -> None:
+    colour = QColor(look.theme.muted)
+    painter.setPen(colour)
+    if mark == BULLET:
+        painter.setBrush(Qt.BrushStyle.NoBrush if hollow else colour)
+        painter.drawEllipse(edge + QPointF(-0.85 * look.em, 0.5), 0.14 * look.em, 0.14 * look.em)
+    else:
+        width = QFontMetricsF(look.body).horizontalAdvance(mark)
+        painter.setFont(look.body)
+        painter.drawText(edge + QPointF(-0.4 * look.em - width, 0.36 * look.em), mark)
+
+
+def _paint_marks(painter: QPainter, passage: Passage, marks: Marks, look: Look) -> None:
+    theme, inset = look.theme, look.ems(0.13)
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(QColor(theme.selected if theme.dark else theme.hover))
+    for span in passage.spans:
+        if span.kind == "code":
+            for area in passage.areas(span.offset, span.offset + len(span.text)):
+                painter.drawRoundedRect(area.adjusted(-2, inset, 2, -inset), 4, 4)
+    for area in _areas(passage, marks.drafted, marks.base):
+        area.adjust(0, inset, 0, -inset)
+        painter.fillRect(area, QColor(theme.accent_soft))
+        # Underlined too, so that the tint does not rest on colour alone.
+        painter.setPen(QPen(QColor(theme.accent), 1.2, Qt.PenStyle.DotLine))
+        painter.drawLine(QLineF(area.bottomLeft(), area.bottomRight()))
+    for area in _areas(passage, marks.matches, marks.base):
+        painter.setPen(QColor(theme.warning))
+        painter.setBrush(QColor(theme.highlight))
+        painter.drawRoundedRect(area.adjusted(-1, inset, 1, -inset), 3, 3)
+    for area in _areas(passage, marks.selected, 0):
+        colour = QColor(theme.accent)
+        colour.setAlphaF(0.4 if theme.dark else 0.25)
+        painter.fillRect(area, colour)
+
+
+def _areas(passage: Passage, ranges: Sequence[Range], base: int) -> Iterator[QRectF]:
+    if not ranges or not passage.spans:
+        return
+    first, last = passage.spans[0], passage.spans[-1]
+    low = bisect_right(ranges, base + first.offset, key=lambda each: each[1])
+    high = bisect_left(ranges, base + last.offset + len(last.text), key=lambda each: each[0])
+    for start, end in ranges[low:high]:
+        yield from passage.areas(start - base, end - base)

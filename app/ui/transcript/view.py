@@ -1,0 +1,174 @@
+"""The transcript: plain data in, signals out."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+
+from PySide6.QtCore import QTimer, Signal
+from PySide6.QtWidgets import QWidget
+
+from app.ui.controls import column
+from app.ui.theme import Themes
+from app.ui.transcript.column import Column
+from app.ui.transcript.entry import Entry, Range
+from app.ui.transcript.message import Message, State
+from app.ui.transcript.prompt import FOLDED_FROM, Prompt
+from app.ui.transcript.reply import Reply
+from app.ui.transcript.stage import Stage
+
+# Decoding shares the interpreter with the window, so new text is shown in batches.
+BATCH_MS = 50
+LONGEST_BATCH_MS = 1000
+REST_FACTOR = 10  # after a slow batch, wait this many times as long
+
+
+class Transcript(QWidget):
+    edit_submitted = Signal(int, str)  # the message's id and its new text
+    retry_requested = Signal(int)
+    continue_requested = Signal(int)
+    version_requested = Signal(int, int)  # the id and a step of -1 or 1
+    word_clicked = Signal(int, int)  # a reply's id and an offset in its text
+
+    def __init__(self, themes: Themes) -> None:
+        super().__init__()
+        self._stage = Stage(themes, self)
+        self._column = Column(self._stage, self._build)
+        self._entries: list[Entry] = []
+        self._indices: dict[int, int] = {}
+        self._arrived: defaultdict[int, list[tuple[str, int]]] = defaultdict(list)
+        self._waiting: dict[int, tuple[str, float | None]] = {}
+        self._matches: dict[int, tuple[Range, ...]] = {}
+        self._dropped, self._busy, self._tinted = 0, False, False
+        self._timer = QTimer(self, singleShot=True, interval=BATCH_MS)
+        self._timer.timeout.connect(self.flush)
+        self.setLayout(column(self._column))
+        self.setFocusProxy(self._column)
+        self._stage.edit_submitted.connect(self.edit_submitted)
+        self._stage.retry_requested.connect(self.retry_requested)
+        self._stage.continue_requested.connect(self.continue_requested)
+        self._stage.version_requested.connect(self.version_requested)
+        self._stage.word_clicked.connect(self.word_clicked)
+
+    @property
+    def entries(self) -> list[Entry]:
+        self.flush()
+        return list(self._entries)
+
+    def set_entries(self, entries: Sequence[Entry], *, keep_position: bool = False) -> None:
+        """Shows a branch. Messages that it shares with the last one keep their widgets."""
+        shared = 0
+        for old, new in zip(self._entries, entries, strict=False):
+            if (old.id, old.role, old.attachments) != (new.id, new.role, new.attachments):
+                break
+            shared += 1
+        self._entries = list(entries)
+        self._indices = {entry.id: index for index, entry in enumerate(entries)}
+        streaming = {entry.id for entry in entries if entry.streaming}
+        self._waiting = {key: state for key, state in self._waiting.items() if key in streaming}
+        self._arrived.clear()
+        self._matches.clear()
+        self._column.replace_from(shared, [self._guess_height(e) for e in entries[shared:]])
+        self._column.following = not keep_position or (self._column.following and shared > 0)
+        self._refresh()
+
+    def update_entry(self, entry: Entry) -> None:
+        if (index := self._indices.get(entry.id)) is not None:
+            self._entries[index] = entry
+            self._arrived.pop(entry.id, None)
+            if not entry.streaming:
+                self._waiting.pop(entry.id, None)
+            self._refresh(index)
+
+    def append_text(self, id: int, text: str, drafted_chars: int = 0) -> None:
+        if text and id in self._indices:
+            self._arrived[id].append((text, drafted_chars))
+            self._waiting.pop(id, None)
+            if not self._timer.isActive():
+                self._timer.start()
+
+    def flush(self) -> None:
+        """Shows the text that has arrived, without waiting for the timer."""
+        started = time.thread_time()
+        while self._arrived:
+            id, pieces = self._arrived.popitem()
+            index = self._indices[id]
+            self._entries[index] = self._entries[index].extended(pieces)
+            self._refresh(index)
+        rest = round((time.thread_time() - started) * 1000 * REST_FACTOR)
+        self._timer.stop()
+        self._timer.setInterval(min(max(rest, BATCH_MS), LONGEST_BATCH_MS))
+
+    def set_waiting(self, id: int, label: str, fraction: float | None = None) -> None:
+        if (index := self._indices.get(id)) is not None:
+            self._waiting[id] = label, fraction
+            self._refresh(index)
+
+    def set_dropped(self, count: int) -> None:
+        """Marks that the first `count` messages were left out of the prompt."""
+        if count != self._dropped:
+            self._dropped = count
+            self._refresh()
+
+    def set_busy(self, busy: bool) -> None:
+        if busy != self._busy:
+            self._busy = busy
+            self._refresh()
+
+    def set_tint_drafted(self, on: bool) -> None:
+        if on != self._tinted:
+            self._tinted = on
+            self._refresh()
+
+    def reveal(self, id: int, query: str = "") -> None:
+        """Jumps to a message, and highlights the query in it."""
+        if (index := self._indices.get(id)) is not None:
+            matches = _find(query, self._entries[index].text)
+            self._matches = {id: matches}
+            self._refresh()
+            message = self._column.message(index)
+            self._column.show_part(index, message.reveal(matches[0][0]) if matches else 0)
+
+    def edit(self, id: int) -> None:
+        if (index := self._indices.get(id)) is not None and not self._entries[index].streaming:
+            self._column.message(index).edit()
+
+    def _build(self, index: int, parent: QWidget) -> Message:
+        entry = self._entries[index]
+        message = (Prompt if entry.role == "user" else Reply)(self._stage, entry, parent)
+        message.show_entry(entry, self._state(index))
+        return message
+
+    def _state(self, index: int) -> State:
+        id = self._entries[index].id
+        return State(
+            last=index == len(self._entries) - 1,
+            busy=self._busy,
+            tinted=self._tinted,
+            dropped_above=self._dropped if index == self._dropped else 0,
+            matches=self._matches.get(id, ()),
+            waiting=self._waiting.get(id, ("", None)),
+        )
+
+    def _refresh(self, only: int | None = None) -> None:
+        for index, message in self._column.messages.items():
+            if only in (None, index):
+                entry, state = self._entries[index], self._state(index)
+                if entry != message.entry or state != message.state:
+                    message.show_entry(entry, state)
+        self._column.refit(only)
+
+    def _guess_height(self, entry: Entry) -> int:
+        text = entry.text[:FOLDED_FROM] if entry.role == "user" else entry.text
+        em = self._stage.look.em
+        lines = 1 + text.count("\n") * 0.7 + len(text) * em / 2 / self._column.column_width
+        return int(lines * em * 1.6) + 56
+
+
+def _find(query: str, text: str) -> tuple[Range, ...]:
+    """The whole query where it occurs, or else each of its words."""
+    for needles in ([query.strip()], query.split(), re.findall(r"\w+", query)):
+        pattern = "|".join(re.escape(needle) for needle in needles if needle)
+        if pattern and (found := [m.span() for m in re.finditer(pattern, text, re.IGNORECASE)]):
+            return tuple(found)
+    return ()
