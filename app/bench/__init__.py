@@ -1,0 +1,1 @@
+"""Measuring KFlash on against off, and checking an installation."""

@@ -1,0 +1,96 @@
+# PyInstaller's recipe for both platforms. packaging/build runs it in a clean environment.
+import os
+import sys
+from pathlib import Path
+
+from PyInstaller.utils.hooks import (
+    collect_data_files,
+    collect_dynamic_libs,
+    collect_submodules,
+    copy_metadata,
+    get_package_paths,
+)
+
+sys.path.append(SPECPATH)
+from icons import write_icns
+from notices import write_licences
+
+from app import __version__, paths
+
+MAC = sys.platform == "darwin"
+# Qt parts that we do not use and that are GPL only, or that would bring in all of GTK or QML.
+UNWANTED = ("virtualkeyboard", "qgtk3", "qeglfs", "egldeviceintegrations", "qvnc", "qpdf")
+
+
+def modules_in(package):
+    """Without importing them: a build machine need not have a GPU."""
+    parent, folder = map(Path, get_package_paths(package))
+    files = (file.relative_to(parent).with_suffix("") for file in folder.rglob("*.py"))
+    return [".".join(file.parts).removesuffix(".__init__") for file in files]
+
+
+analysis = Analysis(
+    ["launch.py"],
+    # All of these are imported by name at run time.
+    hiddenimports=[
+        *modules_in("app"),
+        *modules_in("mlx"),
+        *modules_in("mlx_lm"),
+        *collect_submodules("pygments"),
+    ],
+    binaries=collect_dynamic_libs("mlx"),
+    datas=[
+        *collect_data_files("app", excludes=["**/*.cpp", "**/*.h"]),
+        *collect_data_files("mlx", includes=["lib/*.metallib"]),
+        *collect_data_files("latex2mathml"),
+        *collect_data_files("ziafont"),
+        *collect_data_files("ziamath"),
+        *copy_metadata("kflash-chat", recursive=True),
+    ],
+    # The app lists the model families that mlx-lm supports by their files.
+    module_collection_mode={"mlx_lm": "pyz+py"},
+    excludes=["readline", "tkinter", "PySide6.QtQml", "PySide6.QtQuick"],
+)
+analysis.binaries = [
+    entry for entry in analysis.binaries if not any(name in entry[0].lower() for name in UNWANTED)
+]
+
+licences = Path(workpath, "licenses")
+write_licences(licences, (source for _, source, _ in analysis.binaries))
+
+icon = Path(workpath, "icon.icns")
+write_icns(paths.asset("icon.svg"), icon)
+if MAC:
+    # MLX looks beside libmlx.dylib, which the loader may reach through a link at the top level.
+    analysis.datas.append(("mlx.metallib", "mlx/lib/mlx.metallib", "SYMLINK"))
+
+program = EXE(
+    PYZ(analysis.pure),
+    analysis.scripts,
+    exclude_binaries=True,
+    name="kflash-chat",
+    console=not MAC,
+    codesign_identity=os.environ.get("CODESIGN_IDENTITY") or None,
+    entitlements_file=os.path.join(SPECPATH, "entitlements.plist") if MAC else None,
+)
+folder = COLLECT(
+    program,
+    analysis.binaries,
+    analysis.datas,
+    Tree(str(licences), prefix="licenses"),
+    name="kflash-chat",
+)
+if MAC:
+    BUNDLE(
+        folder,
+        name="KFlash Chat.app",
+        icon=str(icon),
+        bundle_identifier="app.kflash.chat",
+        version=__version__,
+        info_plist={
+            "CFBundleVersion": __version__,
+            "LSApplicationCategoryType": "public.app-category.productivity",
+            "LSMinimumSystemVersion": "14.0",
+            "NSHighResolutionCapable": True,
+        },
+    )
