@@ -3,7 +3,6 @@
 import getpass
 import platform
 import re
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import psutil
 
 from app import __version__, paths
+from app.engine.chip import chip_name
 from app.engine.jobs import Report
 from app.engine.metal.verdicts import Verdict, recorded_verdicts
 
@@ -103,23 +103,13 @@ def _machine() -> Facts:
     return {
         "system": f"macOS {mac}" if mac else platform.platform(),
         "architecture": platform.machine(),
-        "chip": _chip(),
+        "chip": chip_name(),
         "cores": psutil.cpu_count(),
         "memory_gib": round(memory.total / 2**30, 1),
         "available_gib": round(memory.available / 2**30, 1),
         "data_folder": str(paths.data_dir()),
         "log_file": str(paths.log_file()),
     }
-
-
-def _chip() -> str:
-    with suppress(OSError, subprocess.SubprocessError):
-        if platform.system() == "Darwin":
-            command = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
-            return subprocess.check_output(command, text=True, timeout=5).strip()
-        if named := re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M):
-            return named[1]
-    return "unknown"
 
 
 def _versions() -> Facts:
