@@ -1,5 +1,7 @@
 """`Kernels` in stock MLX operations. The other back ends override what they speed up."""
 
+from importlib.metadata import version
+
 import mlx.core as mx
 import mlx.nn as nn
 
@@ -25,7 +27,7 @@ class StockKernels:
 
     @property
     def version(self) -> str:
-        return f"1-mlx{mx.__version__}"
+        return f"1-mlx{version('mlx')}"
 
     @property
     def notices(self) -> tuple[str, ...]:

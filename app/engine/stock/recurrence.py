@@ -65,4 +65,4 @@ def _decays(log_decay: mx.array, tree: Tree) -> tuple[mx.array, mx.array]:
 
 @lru_cache(maxsize=8)  # shared by the layers of a pass
 def _ancestors(tree: Tree) -> mx.array:
-    return mx.array(tree.mask)
+    return mx.array(tree.mask.tolist())

@@ -1,5 +1,6 @@
 """Sends an attention layer's rows to their own sequences' stores."""
 
+import math
 from typing import NamedTuple, Self
 
 import mlx.core as mx
@@ -16,13 +17,16 @@ class Window(NamedTuple):
 class AttentionView:
     """What one layer takes for its K/V cache during one pass."""
 
-    __slots__ = ("_index", "_layout", "_new", "mask", "offset", "used")
+    __slots__ = ("_index", "_layout", "_new", "mask", "used")
+
+    # Positions reach the model through the hooks alone. One that computes with the offset (learned
+    # positions, a scale that starts far into a chat) then fails the self-check, however short.
+    offset = math.nan
 
     def __init__(self, layout: Layout, index: int) -> None:
         self._layout = layout
         self._index = index
         self._new: list[tuple[mx.array, mx.array]] = []
-        self.offset = layout.offset
         self.mask: object = None
         self.used = False
 

@@ -16,6 +16,23 @@ from app.engine.target.recurrent import RecurrentView
 Methods = Mapping[str, Callable[..., Any]]
 
 
+def redirected(stock: type, ours: Methods) -> Methods:
+    """Copies of the methods that call a function named in `ours`, each with private globals."""
+    methods = {}
+    for name in dir(stock):
+        method = getattr(stock, name, None)
+        if isinstance(method, FunctionType) and not ours.keys().isdisjoint(
+            method.__code__.co_names
+        ):
+            scope = {**method.__globals__, **ours}
+            twin = FunctionType(
+                method.__code__, scope, name, method.__defaults__, method.__closure__
+            )
+            twin.__kwdefaults__ = method.__kwdefaults__
+            methods[name] = twin
+    return methods
+
+
 class Subclasses:
     """Gives single modules a subclass with other methods. Parameter names stay the same."""
 
@@ -46,6 +63,12 @@ class Hooks:
         self._kernels = kernels
 
     def install(self, model: nn.Module, subclasses: Subclasses) -> None:
+        ours: Methods = {
+            "scaled_dot_product_attention": attention.scaled_dot_product_attention,
+            "gated_delta_update": self._gated_delta_update,
+            "ssm_update": self._ssm_update,
+            "_get_llama_4_attn_scale": self._query_scale,
+        }
         by_class: dict[type, list[nn.Module]] = {}
         for module in {id(each): each for each in model.modules()}.values():
             by_class.setdefault(type(module), []).append(module)
@@ -56,7 +79,7 @@ class Hooks:
                     subclasses.apply([module], {"__call__": rope})
             elif issubclass(stock, nn.Conv1d):
                 subclasses.apply(modules, {"__call__": self._conv(stock.__call__)})
-            elif methods := self._redirected(stock):
+            elif methods := redirected(stock, ours):
                 subclasses.apply(modules, methods)
 
     def enter(self, view: RecurrentView) -> None:
@@ -66,35 +89,13 @@ class Hooks:
         del self.layout
         self._recurrent = None
 
-    def _redirected(self, stock: type) -> Methods:
-        """Copies of the methods that call a function we replace, each with private globals."""
-        ours: Methods = {
-            "scaled_dot_product_attention": attention.scaled_dot_product_attention,
-            "gated_delta_update": self._gated_delta_update,
-            "ssm_update": self._ssm_update,
-            "_get_llama_4_attn_scale": self._query_scale,
-        }
-        methods = {}
-        for name in dir(stock):
-            method = getattr(stock, name, None)
-            if isinstance(method, FunctionType) and ours.keys() & set(method.__code__.co_names):
-                methods[name] = FunctionType(
-                    method.__code__,
-                    {**method.__globals__, **ours},
-                    name,
-                    method.__defaults__,
-                    method.__closure__,
-                )
-                methods[name].__kwdefaults__ = method.__kwdefaults__
-        return methods
-
     def _rope(self, stock: Callable[..., mx.array], kernel: RowRope | None) -> Callable[..., Any]:
         def rotate(module: nn.Module, x: mx.array, offset: object = 0) -> mx.array:
             layout = self.layout
             if kernel is not None:
                 return kernel(x, layout.positions)
             if layout.linear:
-                return stock(module, x, offset=offset)
+                return stock(module, x, offset=layout.offset)
             # RoPE takes one offset for each batch entry, so the rows become the batch.
             return stock(module, x.swapaxes(0, 2), offset=layout.positions).swapaxes(0, 2)
 
@@ -111,7 +112,7 @@ class Hooks:
         x, a_log, b, c, skip, dt, dt_bias, _, limit = arguments[:9]
         return self._layer().recur(rules.mamba2(a_log, skip, dt_bias, limit), (x, b, c, dt)), None
 
-    def _query_scale(self, rows: int, offset: int, beta: float, period: int) -> mx.array:
+    def _query_scale(self, rows: int, offset: object, beta: float, period: int) -> mx.array:
         """Ministral 3 scales queries by their position, which mlx-lm takes from the row number."""
         return (1 + beta * mx.log(1 + mx.floor(self.layout.positions / period)))[:, None]
 

@@ -6,7 +6,6 @@ import logging
 from typing import Any
 
 import mlx.core as mx
-import transformers
 from mlx_lm import utils
 from mlx_lm.models.cache import make_prompt_cache
 
@@ -89,7 +88,7 @@ def _load_plain(
 
 
 def _load_tokenizer(checkpoint: Checkpoint, config: dict[str, Any]) -> Any:
-    transformers.logging.set_verbosity_error()  # it warns about model types that only it lacks
+    logging.getLogger("transformers").setLevel(logging.ERROR)  # it warns of types that it lacks
     # Without an explicit False, transformers may ask on stdin whether to run the folder's code.
     options = {"trust_remote_code": False, "local_files_only": True}
     try:

@@ -113,7 +113,7 @@ class LanguageModel:
     def _ends(self) -> tuple[Any, Any]:
         named = {path.rpartition(".")[2]: each for path, each in self.module.named_modules()}
         table = next(named[name] for name in EMBEDDING_NAMES if name in named)
-        return table, named["lm_head"] if "lm_head" in named else table.as_linear
+        return table, named.get("lm_head") or table.as_linear
 
     def _run(self, feeds: Sequence[Feed]) -> list[Output]:
         segments, end = [], 0

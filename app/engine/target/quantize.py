@@ -48,12 +48,12 @@ def write_copy(
 ) -> None:
     """Uses up `module`, so that each tensor can be freed once written. Raises OSError."""
     settings = quantize(module, bits)
-    weights = deque(tree_flatten(module.parameters()))
+    weights = deque(dict(tree_flatten(module.parameters())).items())
     module.update(tree_map(lambda _: mx.array(0), module.parameters()))
     if shutil.disk_usage(folder).free < sum(array.nbytes for _, array in weights) + SPARE_BYTES:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    files = []
+    files: list[Path] = []
     for shard in _shards(weights, f"Quantizing to {bits} bits (first use only)", report):
         files.append(folder / f"{len(files)}.safetensors")
         try:

@@ -21,7 +21,8 @@ def gated_delta(
     """Its inputs are q, k, v, a and b; `options` are the keywords of `gated_delta_update`."""
 
     def chain(inputs: Sequence[mx.array], state: mx.array | None) -> Any:
-        return gated_delta_update(*inputs, a_log, dt_bias, state, **options)
+        q, k, v, a, b = inputs
+        return gated_delta_update(q, k, v, a, b, a_log, dt_bias, state, **options)
 
     def tree(inputs: Sequence[mx.array], state: mx.array | None, shape: Tree) -> mx.array:
         q, k, v, a, b = inputs

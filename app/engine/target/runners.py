@@ -136,4 +136,4 @@ class PlainCache:
 
 
 def arrays_in(nested: Any) -> list[mx.array]:
-    return [leaf for _, leaf in tree_flatten(nested) if isinstance(leaf, mx.array)]
+    return [leaf for leaf in dict(tree_flatten(nested)).values() if isinstance(leaf, mx.array)]

@@ -44,6 +44,10 @@ class SequenceState:
         saved = [cache for caches in self._snapshots.values() for cache in caches.values()]
         return sum(cache.nbytes for cache in self.caches + saved)
 
+    @property
+    def needs_snapshots(self) -> bool:
+        return any(kind.trims_below < ALWAYS for kind in self._kinds)
+
     def commit(self, rows: Sequence[int]) -> None:
         for cache in self.caches:
             cache.commit(rows)

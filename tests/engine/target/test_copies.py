@@ -1,0 +1,185 @@
+import errno
+import os
+import subprocess
+import sys
+import threading
+from collections import namedtuple
+
+import mlx.core as mx
+import mlx.nn as nn
+import mlx_lm
+import pytest
+from mlx.utils import tree_flatten
+
+from app.engine.options import Checkpoint
+from app.engine.stock.kernels import StockKernels
+from app.engine.target import quantize
+from app.engine.target.copies import ensure_copy, quantized_copies
+from app.engine.target.loading import load_model
+from app.engine.target.weights import auto_bits
+from app.errors import CancelledError
+from tests.engine.target.support import Reference, assert_close, quiet, step
+from tests.engine.tiny_models import write_tiny_model
+
+
+@pytest.fixture
+def checkpoint(tmp_path):
+    return write_tiny_model("qwen3", tmp_path / "model")
+
+
+def load(checkpoint, bits="4"):
+    """The model, and the fractions that quantizing reported."""
+    fractions = []
+
+    def report(stage, fraction):
+        if stage.startswith("Quantizing"):
+            fractions.append(fraction)
+
+    return load_model(checkpoint, bits, StockKernels(), report), fractions
+
+
+def first_logits(model):
+    return step(model, model.new_state(), 1)
+
+
+def quantized_by_mlx(folder, bits):
+    reference = Reference(folder)
+    nn.quantize(reference.module, 64, bits)
+    return reference.feed([1])
+
+
+@pytest.mark.parametrize(("bits", "width"), [("4", 4), ("8", 8), ("auto", 8)])
+def test_a_checkpoint_is_quantized_once_with_progress(checkpoint, bits, width, monkeypatch):
+    monkeypatch.setattr(quantize, "SHARD_BYTES", 10_000)
+    before = sorted(checkpoint.path.iterdir())
+    model, fractions = load(checkpoint, bits)
+    assert model.quantization == f"{width}-bit"
+    assert len(fractions) > 10
+    assert fractions == sorted(fractions)
+    again, fractions = load(checkpoint, bits)
+    assert not fractions
+    assert_close(first_logits(again), quantized_by_mlx(checkpoint.path, width))
+    assert sorted(checkpoint.path.iterdir()) == before
+
+
+def test_auto_keeps_more_bits_of_a_small_model():
+    assert [auto_bits(count) for count in (135_000_000, 600_000_000, 1_700_000_000)] == [8, 8, 4]
+
+
+@pytest.mark.parametrize("family", ["qwen3_5_moe", "gemma4", "gpt_oss", "nemotron_h", "gpt2"])
+def test_stock_mlx_lm_loads_the_copy(family, tmp_path):
+    model, _ = load(write_tiny_model(family, tmp_path, intermediate_size=96))
+    (copy,) = quantized_copies(tmp_path)
+    stock, tokenizer = mlx_lm.load(str(copy))
+    assert tokenizer.has_chat_template
+    assert_close(first_logits(model), Reference(copy).feed([1]))
+    assert not [each for each in stock.modules() if type(each) is nn.Linear]
+    assert not [name for name, _ in tree_flatten(stock.parameters()) if "vision" in name]
+
+
+def test_a_quantized_checkpoint_loads_as_it_is(checkpoint):
+    expected = first_logits(load(checkpoint, "8")[0])
+    (copy,) = quantized_copies(checkpoint.path)
+    model, _ = load(Checkpoint("copy", copy), "4")
+    assert (model.quantization, quantized_copies(copy)) == ("8-bit", [])
+    assert_close(first_logits(model), expected)
+
+
+def test_new_weights_replace_the_copy(checkpoint):
+    load(checkpoint)
+    write_tiny_model("qwen3", checkpoint.path, seed=1)
+    assert_close(first_logits(load(checkpoint)[0]), quantized_by_mlx(checkpoint.path, 4))
+    assert len(quantized_copies(checkpoint.path)) == 1
+
+
+def test_a_damaged_copy_is_made_again(checkpoint):
+    load(checkpoint)
+    (shard,) = quantized_copies(checkpoint.path)[0].glob("*.safetensors")
+    shard.write_bytes(shard.read_bytes()[:-1])
+    assert_close(first_logits(load(checkpoint)[0]), quantized_by_mlx(checkpoint.path, 4))
+
+
+def test_stop_leaves_nothing_behind(checkpoint, monkeypatch):
+    monkeypatch.setattr(quantize, "SHARD_BYTES", 10_000)
+
+    def stop_half_way(stage, fraction):
+        if (fraction or 0) > 0.5:
+            raise CancelledError
+
+    with pytest.raises(CancelledError):
+        load_model(checkpoint, "4", StockKernels(), stop_half_way)
+    assert quantized_copies(checkpoint.path) == []
+
+
+def no_room_at_all(patch):
+    patch.setattr("shutil.disk_usage", lambda path: namedtuple("Usage", "free")(1000))
+
+
+def full_while_writing_weights(patch):
+    def save(file, *arguments):
+        raise RuntimeError("[write] Unable to write 4096 bytes to file.")
+
+    patch.setattr(mx, "save_safetensors", save)
+
+
+def full_at_the_end(patch):
+    def sync(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    patch.setattr(os, "fsync", sync)
+
+
+@pytest.mark.parametrize("fill", [no_room_at_all, full_while_writing_weights, full_at_the_end])
+def test_a_full_disk_costs_only_the_copy(checkpoint, fill, monkeypatch):
+    fill(monkeypatch)
+    model, _ = load(checkpoint)
+    assert ["could not be saved" in notice for notice in model.notices] == [True]
+    assert_close(first_logits(model), quantized_by_mlx(checkpoint.path, 4))
+    assert quantized_copies(checkpoint.path) == []
+
+
+HALF_A_COPY = """
+import sys
+from pathlib import Path
+from app.engine.target.copies import ensure_copy
+
+def write(folder):
+    (folder / "model.safetensors").write_text("half")
+    print("writing", flush=True)
+    sys.stdin.read()
+
+ensure_copy(Path(sys.argv[1]), 4, write, print)
+"""
+
+
+def test_a_load_waits_for_another_process_and_takes_over_when_it_is_killed(checkpoint):
+    command = [sys.executable, "-c", HALF_A_COPY, checkpoint.path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        assert other.stdout.readline() == b"writing\n"
+
+        def kill_once_waiting(stage, fraction):
+            if stage.startswith("Waiting"):
+                other.kill()
+
+        model = load_model(checkpoint, "4", StockKernels(), kill_once_waiting)
+    assert other.returncode == -9
+    assert_close(first_logits(model), quantized_by_mlx(checkpoint.path, 4))
+    assert len(quantized_copies(checkpoint.path)) == 1
+
+
+def test_whoever_waited_uses_the_others_copy(checkpoint):
+    waiting, found = threading.Event(), []
+
+    def second():
+        found.append(ensure_copy(checkpoint.path, 4, found.append, lambda *_: waiting.set()))
+
+    thread = threading.Thread(target=second)
+
+    def write(folder):
+        thread.start()
+        assert waiting.wait(60)
+        write_tiny_model("qwen3", folder)
+
+    copy = ensure_copy(checkpoint.path, 4, write, quiet)
+    thread.join()
+    assert found == [copy]

@@ -1,0 +1,158 @@
+import mlx.core as mx
+import numpy as np
+import pytest
+
+from app.engine.stock.kernels import StockKernels
+from app.engine.stock.store import StockStore
+from app.engine.target import self_check
+from app.engine.target.layout import Layout
+from app.engine.target.loading import load_model
+from app.engine.target.model import Feed
+from app.engine.target.recurrent import RecurrentCache
+from app.engine.tree import Tree
+from app.errors import UserError
+from tests.engine.target.support import Reference, assert_close, quiet, step
+from tests.engine.tiny_models import write_tiny_model
+
+
+class Quick(StockKernels):
+    """Kernels that get the thorough check, as Metal's and the CPU's do."""
+
+    name = "quick"
+
+
+def wrap(patch, owner, name, change):
+    """Calls `owner.name` with its arguments, after self, changed."""
+    stock = getattr(owner, name)
+    patch.setattr(owner, name, lambda self, *arguments: stock(self, *change(*arguments)))
+
+
+def as_chain(*arguments):
+    return [Tree.chain(len(each)) if isinstance(each, Tree) else each for each in arguments]
+
+
+def positions_by_row(patch):
+    patch.setattr(Layout, "positions", property(lambda self: self.offset + mx.arange(self.rows)))
+
+
+def causal_mask(patch):
+    wrap(patch, StockStore, "attention", as_chain)
+
+
+def state_of_the_row_above(patch):
+    wrap(patch, StockKernels, "gated_delta_tree", as_chain)
+
+
+def window_of_the_rows_above(patch):
+    patch.setattr(
+        Layout, "windows", lambda self, kept: mx.arange(self.rows)[:, None] + mx.arange(kept + 1)
+    )
+
+
+def first_rows_keys(patch):
+    wrap(patch, StockStore, "commit", lambda rows: [range(len(rows))])
+
+
+def first_rows_state(patch):
+    wrap(patch, RecurrentCache, "commit", lambda rows: [range(len(rows))])
+
+
+def not_a_number(patch):
+    patch.setattr(StockKernels, "gated_delta_tree", lambda self, q, k, v, *rest: v * mx.nan)
+
+
+def assert_decodes_plainly(model, folder):
+    assert "without KFlash" in model.tree_refusal
+    assert model.row_counts == (1,)
+    state, reference = model.new_state(), Reference(folder)
+    model.prefill(state, [1, 2, 3])
+    model.prefill(state, [4, 5])
+    reference.feed([1, 2, 3, 4, 5])
+    for token in range(6, 12):
+        mx.eval(model.verify([Feed(state, mx.array([99]), Tree.chain(1))])[0].logits)
+        assert_close(step(model, state, token), reference.feed([token]))
+    with pytest.raises(ValueError, match="one row"):
+        model.verify([Feed(state, mx.array([1, 2]), Tree.chain(2))])
+
+
+@pytest.mark.parametrize("kernels", [StockKernels, Quick])
+@pytest.mark.parametrize(
+    ("family", "breakage"),
+    [
+        ("qwen3", positions_by_row),
+        ("qwen3", causal_mask),
+        ("qwen3", first_rows_keys),
+        ("gemma4", causal_mask),
+        ("qwen3_5", state_of_the_row_above),
+        ("qwen3_5", first_rows_state),
+        ("qwen3_5", not_a_number),
+        ("nemotron_h", first_rows_state),
+        ("lfm2", window_of_the_rows_above),
+    ],
+)
+def test_a_broken_pass_is_refused(family, breakage, kernels, tmp_path, monkeypatch):
+    checkpoint = write_tiny_model(family, tmp_path)
+    breakage(monkeypatch)
+    model = load_model(checkpoint, "none", kernels(), quiet)
+    assert model.self_check.score > model.self_check.limit
+    assert_decodes_plainly(model, tmp_path)
+
+    monkeypatch.undo()
+    assert load_model(checkpoint, "none", kernels(), quiet).tree_refusal is None
+
+
+@pytest.mark.parametrize("family", ["gpt2", "gemma2", "mamba", "falcon_h1"])
+def test_an_unknown_structure_still_decodes_plainly(family, tiny, load):
+    assert_decodes_plainly(load(family), tiny(family).path)
+
+
+def test_a_rope_that_cannot_take_positions_still_decodes_plainly(tmp_path):
+    checkpoint = write_tiny_model(
+        "qwen3", tmp_path, rope_scaling={"type": "dynamic", "factor": 2.0}
+    )
+    assert_decodes_plainly(load_model(checkpoint, "none", StockKernels(), quiet), tmp_path)
+
+
+def test_an_untested_family_speculates_with_a_notice(load):
+    model = load("olmo2")
+    assert model.tree_refusal is None
+    assert ["not been tested on olmo2" in notice for notice in model.notices] == [True]
+
+
+@pytest.mark.parametrize(("noise", "passes"), [(0.12, True), (2.0, False)])
+def test_rounding_that_a_chain_has_too_is_excused_up_to_a_point(noise, passes, tiny, monkeypatch):
+    stock, random = StockStore.attention, np.random.default_rng(0)
+
+    def noisy(*arguments):
+        out = stock(*arguments)
+        return out * mx.array(1 + noise * random.standard_normal(out.shape, np.float32))
+
+    monkeypatch.setattr(StockStore, "attention", noisy)
+    model = load_model(tiny("qwen3"), "none", Quick(), quiet)
+    assert model.self_check.score > self_check.LIMIT
+    assert (model.tree_refusal is None) == passes
+
+
+@pytest.mark.skipif(mx.default_device() != mx.cpu, reason="needs MLX on a CPU")
+def test_a_pass_on_slow_kernels_is_remembered_until_the_weights_change(tmp_path):
+    def checks():
+        stages = []
+        model = load_model(checkpoint, "none", StockKernels(), lambda s, _: stages.append(s))
+        assert model.self_check.passed
+        return self_check.STAGE in stages
+
+    checkpoint = write_tiny_model("qwen3", tmp_path)
+    assert [checks(), checks()] == [True, False]
+    write_tiny_model("qwen3", tmp_path, num_hidden_layers=1)
+    assert checks()
+
+
+def test_weights_that_are_not_numbers_are_called_damaged(tmp_path):
+    checkpoint = write_tiny_model("qwen3", tmp_path)
+    file = str(tmp_path / "model.safetensors")
+    weights = mx.load(file)
+    weights["model.norm.weight"] *= mx.nan
+    mx.eval(weights)
+    mx.save_safetensors(file, weights)
+    with pytest.raises(UserError, match=r"damaged.*not numbers"):
+        load_model(checkpoint, "none", StockKernels(), quiet)
