@@ -1,0 +1,1 @@
+"""Finding, downloading and deleting models in the window."""
