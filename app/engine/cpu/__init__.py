@@ -1,0 +1,1 @@
+"""Native kernels for Linux CPUs, run as operations in MLX's graph."""

@@ -1,0 +1,152 @@
+#include "store.h"
+
+#include "dense.h"
+#include "mlx/ops.h"
+
+namespace kflash {
+namespace {
+
+// Where a kernel finds queries, keys or values among its inputs, and how to rotate them.
+struct Operand {
+  int heads, rows, size;
+  int64_t head_stride, row_stride;
+  int input = 0, offset = 0;
+  std::shared_ptr<const Rotation> rotation;
+  int positions_input = 0;
+
+  Heads open(const Inputs& inputs) const {
+    Heads result(inputs.at(input) + offset, head_stride, row_stride, size);
+    if (rotation) result.rotate(*rotation, inputs.at<int32_t>(positions_input), rows);
+    return result;
+  }
+};
+
+struct RopeKernel final : Kernel {
+  using Kernel::Kernel;
+  const char* name() const override { return "KFlashRope"; }
+
+  void run(const Inputs& inputs, float* out) const override {
+    const Heads heads = x.open(inputs);
+    machine->each_row(x.heads * x.rows, x.size, [&](int i) {
+      heads.read(i / x.rows, i % x.rows, out + size_t(i) * x.size);
+    });
+  }
+
+  Operand x;
+};
+
+struct AttentionKernel final : Kernel {
+  using Kernel::Kernel;
+  const char* name() const override { return "KFlashAttention"; }
+
+  void run(const Inputs& inputs, float* out) const override {
+    const auto& [queries, keys, values] = operands;
+    const float* sinks = sinks_input ? inputs.at(sinks_input) : nullptr;
+    attend(*machine, pass,
+           {queries.open(inputs), keys.open(inputs), values.open(inputs), queries.heads, scale,
+            sinks, out});
+  }
+
+  Operand operands[3];
+  Pass pass;
+  float scale;
+  int sinks_input = 0;
+};
+
+int append(std::vector<mx::array>& inputs, const mx::array& array) {
+  inputs.push_back(array);
+  return inputs.size() - 1;
+}
+
+// Adds what `x` is read from to `inputs`.
+Operand operand_of(const mx::array& x, std::vector<mx::array>& inputs) {
+  require(x.ndim() == 4 && x.shape(0) == 1 && x.size() > 0, "expected (1, heads, rows, features)");
+  const View view = view_of(as_type(x, mx::float32), true);
+  return {x.shape(1), x.shape(2), x.shape(3), view.strides[1], view.strides[2],
+          append(inputs, view.base)};
+}
+
+// The same, taking over a pending rotation.
+Operand rotated_operand_of(const mx::array& x, std::vector<mx::array>& inputs) {
+  const auto* rope = pending<RopeKernel>(x);
+  if (!rope) return operand_of(x, inputs);
+  Operand operand = rope->x;
+  operand.input = append(inputs, x.inputs()[operand.input]);
+  operand.positions_input = append(inputs, x.inputs()[operand.positions_input]);
+  return operand;
+}
+
+// Reads all three operands from one fused projection, if each is the rows of a linear layer.
+void fuse_projections(Operand (&operands)[3], std::vector<mx::array>& inputs) {
+  std::vector<mx::array> parts;
+  for (const Operand& operand : operands) {
+    const int width = operand.heads * operand.size;
+    parts.push_back(inputs[operand.input]);
+    if (parts.back().shape().empty() || parts.back().shape(-1) != width) return;
+    if (operand.rows > 1 && operand.row_stride != width) return;
+  }
+  const auto fused = fuse_linears(parts, false);
+  if (!fused) return;
+  int offset = 0;
+  for (Operand& operand : operands) {
+    inputs[operand.input] = *fused;
+    operand.row_stride = fused->shape(-1);
+    operand.offset = offset;
+    offset += operand.heads * operand.size;
+  }
+}
+
+}  // namespace
+
+Rope::Rope(std::shared_ptr<Machine> machine, std::vector<float> frequencies, bool neighbours,
+           float gain)
+    : machine_(std::move(machine)),
+      rotation_(std::make_shared<Rotation>(Rotation{std::move(frequencies), neighbours, gain})) {}
+
+mx::array Rope::apply(const mx::array& x, const mx::array& positions) const {
+  auto kernel = std::make_shared<RopeKernel>(machine_);
+  std::vector<mx::array> inputs;
+  kernel->x = operand_of(x, inputs);
+  require(positions.size() == size_t(x.shape(2)), "RoPE takes one position a row");
+  require(2 * std::ssize(rotation_->frequencies) <= x.shape(3), "too few features to rotate");
+  kernel->x.rotation = rotation_;
+  kernel->x.positions_input = append(inputs, as_type(positions, mx::int32));
+  return node(std::move(kernel), x.shape(), std::move(inputs));
+}
+
+mx::array Store::attend(const mx::array& queries, const mx::array& keys, const mx::array& values,
+                        std::vector<int> parents, float scale,
+                        const std::optional<mx::array>& sinks) {
+  auto kernel = std::make_shared<AttentionKernel>(machine_);
+  std::vector<mx::array> inputs;
+  inputs.reserve(8);
+  auto& [q, k, v] = kernel->operands;
+  q = rotated_operand_of(queries, inputs);
+  k = rotated_operand_of(keys, inputs);
+  v = rotated_operand_of(values, inputs);
+  const int rows = parents.size();
+  require(q.rows == rows && k.rows == rows && v.rows == rows, "expected one row a node of the tree");
+  require(q.size == k.size && k.heads == v.heads && q.heads % k.heads == 0, "the heads do not fit");
+  require(!sinks || sinks->size() == size_t(q.heads), "expected one sink a query head");
+  fuse_projections(kernel->operands, inputs);
+  if (sinks) kernel->sinks_input = append(inputs, as_type(*sinks, mx::float32));
+  if (latest_) inputs.push_back(*latest_);
+  kernel->scale = scale;
+  kernel->pass = history.plan(machine_->isa, {k.heads, k.size, v.size}, std::move(parents));
+  latest_ = node(kernel, {1, rows, q.heads, v.size}, std::move(inputs));
+  return mx::transpose(*latest_, {0, 2, 1, 3});
+}
+
+Store Store::copy() {
+  if (latest_) latest_->eval();
+  latest_.reset();
+  Store twin = *this;
+  twin.history = history.clone();
+  return twin;
+}
+
+std::vector<mx::array> Store::unfinished() const {
+  return latest_ ? std::vector{*latest_} : std::vector<mx::array>{};
+}
+
+}  // namespace kflash

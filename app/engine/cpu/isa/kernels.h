@@ -1,0 +1,22 @@
+// The kernels, written once. The file that includes this has defined its vector layer:
+//
+//   kTileVectors, kPanelRows   the registers' worth of channels and rows in a quantized product
+//   kFloatRows                 the same for rows in a float product
+//   dot, finish_dot            four byte products a lane, summed over one block
+//   kByteCentre                what `dot` subtracts from 8-bit weights
+//   fma, largest, total, from_f16, to_f16, extend, to_bytes
+#pragma once
+
+#include "products.h"
+#include "rows.h"
+
+namespace kflash {
+namespace {
+
+constexpr Isa kernels(const char* name) {
+  return {name, kLanes, kTile,    kPanelRows, round_row, tile_product, float_product,
+          add,  swiglu, rms_norm, softmax,    narrow,    widen};
+}
+
+}  // namespace
+}  // namespace kflash

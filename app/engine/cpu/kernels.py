@@ -1,0 +1,131 @@
+"""`Kernels` on the native extension."""
+
+import importlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import mlx.core as mx
+import mlx.nn as nn
+
+from app.engine.backend import KeyValueStore, RowRope
+from app.engine.cpu.modules import swap_modules
+from app.engine.cpu.rope import native_rope
+from app.engine.cpu.threads import thread_count
+from app.engine.stock.kernels import StockKernels
+from app.engine.tree import Tree
+from app.errors import UserError
+
+if TYPE_CHECKING:
+    from app.engine.cpu import _native
+
+ISA_VARIABLE = "KFLASH_CHAT_ISA"
+REVISION = 1  # raise it when a change to the kernels makes stored costs wrong
+FAILURE_NOTE = Path(__file__).with_name("build-failure.txt")  # left by the build
+REMEDY = (
+    "Install a C++20 compiler and Python's headers (on Debian: sudo apt install g++ python3-dev), "
+    "then install the app again."
+)
+
+
+class CpuKernels(StockKernels):
+    def __init__(self, machine: "_native.Machine", isa: str, threads: int) -> None:
+        super().__init__()
+        self._machine = machine
+        self._isa = isa
+        self._threads = threads
+        self._slow: set[str] = set()
+
+    @property
+    def name(self) -> str:
+        return f"cpu-{self._isa}"
+
+    @property
+    def version(self) -> str:
+        return f"{REVISION}-{self._threads}threads-mlx{mx.__version__}"
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        if not self._slow:
+            return ()
+        return (
+            f"The fast CPU kernels do not cover {' or '.join(sorted(self._slow))} weights, so "
+            "replies will be slow. Choose a 4-bit or 8-bit version of this model.",
+        )
+
+    def prepare(self, model: nn.Module) -> None:
+        self._slow |= swap_modules(model, self._machine)
+
+    def rope(self, module: nn.Module) -> RowRope | None:
+        return native_rope(module, self._machine)
+
+    def new_store(self, window: int | None) -> KeyValueStore:
+        return CpuStore(self._machine.store(window or 0))
+
+
+class CpuStore:
+    """A `KeyValueStore` of 16-bit pages, written in place. Commits and trims are bookkeeping."""
+
+    __slots__ = ("_store",)
+
+    def __init__(self, store: "_native.Store") -> None:
+        self._store = store
+
+    @property
+    def length(self) -> int:
+        return self._store.length
+
+    @property
+    def nbytes(self) -> int:
+        return self._store.nbytes
+
+    def attend(
+        self,
+        queries: mx.array,
+        keys: mx.array,
+        values: mx.array,
+        tree: Tree,
+        scale: float,
+        sinks: mx.array | None = None,
+    ) -> mx.array:
+        return self._store.attend(queries, keys, values, tree.parents, scale, sinks)
+
+    def commit(self, rows: Sequence[int]) -> None:
+        self._store.commit(rows)
+
+    def trim(self, length: int) -> None:
+        self._store.trim(length)
+
+    def copy(self) -> "CpuStore":
+        return CpuStore(self._store.copy())
+
+    def pending(self) -> list[mx.array]:
+        return self._store.pending()
+
+
+def load_cpu_kernels() -> CpuKernels:
+    """On the fastest instruction set that this CPU has, or the one that the environment names."""
+    native = _import_extension()
+    available = native.instruction_sets()
+    isa = os.environ.get(ISA_VARIABLE) or available[0]
+    if isa not in available:
+        raise UserError(
+            f"{ISA_VARIABLE} is {isa!r}, which this CPU cannot run. "
+            f"Unset it, or choose from {', '.join(available)}."
+        )
+    threads = thread_count()
+    return CpuKernels(native.Machine(isa, threads), isa, threads)
+
+
+def _import_extension() -> ModuleType:
+    # It finds libmlx only because mlx.core, imported above, has loaded it.
+    try:
+        return importlib.import_module("app.engine.cpu._native")
+    except ModuleNotFoundError as error:
+        reason = FAILURE_NOTE.read_text("utf-8") if FAILURE_NOTE.exists() else "they are not built"
+        raise UserError(f"The fast CPU kernels are missing: {reason}. {REMEDY}") from error
+    except ImportError as error:
+        reason = str(error).splitlines()[0]
+        raise UserError(f"The fast CPU kernels would not load ({reason}). {REMEDY}") from error
