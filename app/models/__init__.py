@@ -1,0 +1,1 @@
+"""Which models there are: the catalogue, what is on disk, and downloads."""

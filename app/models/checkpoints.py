@@ -1,0 +1,107 @@
+"""What a model's folder holds, judged without loading it."""
+
+import fnmatch
+import json
+import pkgutil
+import re
+from collections.abc import Iterable
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from app.engine.drafters.block.config import is_block_drafter
+from app.engine.options import Checkpoint
+from app.engine.target.folder import TOKENIZERS, check_weights
+from app.errors import UserError
+
+CONFIG_BYTES = 20_000_000
+
+# Problems are clauses, to follow "cannot be used: ".
+INCOMPLETE = "its download is incomplete"
+GGUF = "it is in GGUF format, and KFlash Chat needs MLX or safetensors weights"
+NOT_SAFETENSORS = "it has no model*.safetensors weights"
+
+# The model types that mlx-lm serves from a module of another name.
+ALIASED_TYPES = frozenset(
+    {"bailing_hybrid", "deepseek_v41_text", "falcon_mamba", "gemma4_unified", "iquestcoder"}
+    | {"joyai_llm_flash", "kimi_k2", "llava", "minimax_m2", "mistral", "phi-msft", "qwen2_5_vl"}
+    | {"xverse"}
+)
+
+_SHARD = re.compile(r"model.*-\d+-of-\d+\.safetensors")
+# mask_embedding.pt is never opened: that it exists marks a kind of drafter that is refused.
+SMALL_FILES = re.compile(
+    r"(config|generation_config|hf_quant_config|tokenizer|tokenizer_config|special_tokens_map"
+    r"|added_tokens|vocab|chat_template|model\.safetensors\.index)\.json"
+    r"|merges\.txt|chat_template\.jinja|[\w-]+\.(model|tiktoken)|mask_embedding\.pt"
+)
+_OTHER_WEIGHTS = (".bin", ".pt", ".pth", ".onnx", ".h5", ".npz", ".safetensors")
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """A JSON object, or an empty one if the file is missing or is anything else."""
+    try:
+        if not path.is_file() or path.stat().st_size > CONFIG_BYTES:
+            return {}
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def weight_names(names: Iterable[str]) -> list[str]:
+    """One copy of the weights, where a repository has them both whole and in shards."""
+    weights = sorted(name for name in names if re.fullmatch(r"model[^/]*\.safetensors", name))
+    if "model.safetensors" in weights:
+        return ["model.safetensors"]
+    return [name for name in weights if _SHARD.fullmatch(name)] or weights
+
+
+def problem_with(folder: Path) -> str | None:
+    """Why the folder cannot be loaded as a model or a drafter, if that shows from outside."""
+    try:
+        if folder.suffix == ".gguf" and folder.is_file():
+            return GGUF
+        names = [file.name for file in folder.iterdir() if file.is_file()]
+        return _weights_problem(folder, names) or _config_problem(folder, names)
+    except OSError as error:
+        return f"its folder cannot be read ({error.strerror})"
+
+
+def _weights_problem(folder: Path, names: list[str]) -> str | None:
+    if not weight_names(names):
+        if any(folder.glob("*.gguf")) or any(folder.glob("*/*.gguf")):
+            return GGUF
+        others = [n for n in names if n.endswith(_OTHER_WEIGHTS) and not SMALL_FILES.fullmatch(n)]
+        return NOT_SAFETENSORS if others else INCOMPLETE
+    try:
+        check_weights(Checkpoint(folder.name, folder))
+    except (UserError, OverflowError):
+        return INCOMPLETE
+    return None
+
+
+def _config_problem(folder: Path, names: list[str]) -> str | None:
+    if "config.json" not in names:
+        return INCOMPLETE
+    config = read_config(folder / "config.json")
+    if is_block_drafter(config):
+        return None
+    family = config.get("model_type")
+    if not isinstance(family, str):
+        return "its config.json is damaged or names no model type"
+    if config.get("model_file"):
+        return "it needs its own Python code, which KFlash Chat never runs"
+    if _families() and family not in _families() | ALIASED_TYPES:
+        return f"mlx-lm cannot run models of type {family[:40]!r}"
+    return None if any(fnmatch.filter(names, each) for each in TOKENIZERS) else INCOMPLETE
+
+
+@cache
+def _families() -> frozenset[str]:
+    """mlx-lm's model modules, listed without importing it."""
+    spec = find_spec("mlx_lm")
+    roots = (spec and spec.submodule_search_locations) or []
+    modules = pkgutil.iter_modules([str(Path(root) / "models") for root in roots])
+    return frozenset(module.name for module in modules)
