@@ -164,5 +164,5 @@ def _without_user(text: str) -> str:
         if (home := Path.home()).name:
             text = re.sub(rf"(?<![\w/]){re.escape(str(home))}(?![\w-])", "~", text)
         name = re.compile(rf"(?<![^\W_]){re.escape(getpass.getuser())}(?![^\W_])")
-        text = re.sub(r"(?<!\w)/\S+", lambda path: name.sub("<user>", path[0]), text)
+        text = re.sub(r"(?<!\w)/\S+( [^\s/]+/\S+)*", lambda path: name.sub("<user>", path[0]), text)
     return text

@@ -4,6 +4,7 @@ import logging
 import platform
 from collections.abc import Hashable
 from dataclasses import replace
+from importlib import metadata
 from typing import Generic, Protocol, TypeVar
 
 import mlx.core as mx
@@ -82,8 +83,8 @@ class FirstUse(Generic[Variant]):
 
     def _conditions(self) -> str:
         chip = mx.device_info().get("device_name")
-        system = f"macOS {platform.mac_ver()[0]}"
-        return f"{chip}, {system}, MLX {mx.__version__}, source {digest(self._kernel.source)}"
+        software = f"macOS {platform.mac_ver()[0]}, MLX {metadata.version('mlx')}"
+        return f"{chip}, {software}, source {digest(self._kernel.source)}"
 
 
 def _gist(failure: Exception) -> str:

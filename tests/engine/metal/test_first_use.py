@@ -1,6 +1,8 @@
+import platform
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 from pathlib import Path
 
 import mlx.core as mx
@@ -147,8 +149,8 @@ def test_each_type_is_compiled_anew_and_so_checked_anew(launches):
     ("owner", "name", "value"),
     [
         (mx, "device_info", lambda: {"device_name": "Another chip"}),
-        (mx, "__version__", "99.0"),
-        (sys.modules["platform"], "mac_ver", lambda: ("99.1", ("", "", ""), "arm64")),
+        (metadata, "version", lambda name: "99.0"),
+        (platform, "mac_ver", lambda: ("99.1", ("", "", ""), "arm64")),
         (Program, "source", Program("gated_delta_tree", "y").source + "// revised\n"),
     ],
     ids=["chip", "MLX", "macOS", "source"],
