@@ -1,11 +1,13 @@
 """Made-up rounds with awkward tokens, to load the panel without a model."""
 
+from collections.abc import Iterable
 from itertools import accumulate
 from random import Random
 
 from app.engine.budget.choice import explain
-from app.engine.events import Node, Option, Round
+from app.engine.events import Event, Node, Option, Round
 from app.engine.options import MAX_ROWS
+from app.engine.recording import Recording
 
 LABELS = (
     *(" the", " key", " not", " in", " self", ".", ",", "(", "):", " return", "_cache", " value"),
@@ -14,7 +16,19 @@ LABELS = (
 _RATE = 0.03
 
 
-def synthetic_round(random: Random, index: int, size: int = MAX_ROWS, job: int = 1) -> Round:
+def recorded(events: Iterable[Event]) -> Recording:
+    recording = Recording()
+    for event in events:
+        recording.feed(event)
+    return recording
+
+
+def synthetic_rounds(count: int, seed: int = 0, size: int = MAX_ROWS) -> list[Round]:
+    random = Random(seed)
+    return [synthetic_round(random, index, size) for index in range(count)]
+
+
+def synthetic_round(random: Random, index: int, size: int = MAX_ROWS) -> Round:
     nodes = _tree(random, size)
     rows = random.randint(1, size)
     path = [0]
@@ -29,7 +43,7 @@ def synthetic_round(random: Random, index: int, size: int = MAX_ROWS, job: int =
     own = random.randrange(len(LABELS))
     drafted = "".join(nodes[row].label for row in path[1:])
     return Round(
-        job=job,
+        job=1,
         index=index,
         position=40 + 2 * index,
         nodes=tuple(nodes),

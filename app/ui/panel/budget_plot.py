@@ -2,6 +2,7 @@
 
 import pyqtgraph as pg
 from PySide6.QtCore import QLineF, QPointF, QRectF
+from PySide6.QtWidgets import QGraphicsEllipseItem, QGraphicsLineItem
 
 from app.engine.events import Option, Round
 from app.ui.panel import words
@@ -17,13 +18,13 @@ class BudgetPlot(Chart):
     def __init__(self, theme: Theme) -> None:
         super().__init__(theme, "Expected tokens against cost")
         self.view = self.add_view()
-        self.rate_line = pg.PlotCurveItem(
-            pen=pen(theme.accent, 1.2, dashed=True, cosmetic=True), antialias=True
-        )
-        self.view.addItem(self.rate_line, ignoreBounds=True)
-        self.chosen = self._add_points(15, theme.accent_soft, theme.accent)
-        self.estimated = self._add_points(6, theme.sidebar, theme.muted)
-        self.measured = self._add_points(6, theme.text, theme.text)
+        self.rate_line = QGraphicsLineItem(self.view.childGroup)
+        self.rate_line.setPen(pen(theme.accent, 1.2, dashed=True, cosmetic=True))
+        self.points = pg.ScatterPlotItem(size=6, pen=pen(theme.muted, 1.1, cosmetic=True))
+        self.view.addItem(self.points, ignoreBounds=True)
+        self._fills = {True: pg.mkBrush(theme.muted), False: pg.mkBrush(theme.sidebar)}
+        self.chosen = QGraphicsEllipseItem(-7, -7, 14, 14, self.overlay)
+        self.chosen.setPen(pen(theme.accent, 2))
         self._round: Round | None = None
         self._points: dict[Option, QPointF] = {}
 
@@ -55,15 +56,19 @@ class BudgetPlot(Chart):
         key = self.captions.put("● measured   ○ estimated   ╌ current speed", self.width(), 7, 1)
         title.setVisible(not title.collidesWithItem(key))
 
-        chosen = [option for option in options if option.rows == rows]
-        _put_points(self.chosen, chosen)
-        _put_points(self.measured, [option for option in options if option.measured])
-        _put_points(self.estimated, [option for option in options if not option.measured])
-        ends = [0, costs[-1]] if chosen else []
-        self.rate_line.setData(
-            x=ends, y=[chosen[0].expected + rate * (x - chosen[0].cost_ms) for x in ends]
-        )
         self._points = {option: place(option.cost_ms, option.expected) for option in options}
+        self.points.setData(
+            x=[option.cost_ms for option in options],
+            y=[option.expected for option in options],
+            brush=[self._fills[option.measured] for option in options],
+        )
+        chosen = next((option for option in options if option.rows == rows), None)
+        self.chosen.setVisible(chosen is not None)
+        self.rate_line.setVisible(chosen is not None and rate > 0)
+        if chosen is not None:
+            self.chosen.setPos(self._points[chosen])
+            at_zero = chosen.expected - rate * chosen.cost_ms
+            self.rate_line.setLine(0, at_zero, costs[-1], at_zero + rate * costs[-1])
         self._label_points(rows, area.adjusted(-4, -8, 6, 2))
 
     def explain(self, pointer: QPointF | None) -> str:
@@ -94,12 +99,3 @@ class BudgetPlot(Chart):
                 texts.take_back()  # pointing at it still names it
             if is_chosen:
                 taken.append(QRectF(at.x() - 7, at.y() - 7, 14, 14))
-
-    def _add_points(self, size: int, fill: str, outline: str) -> pg.ScatterPlotItem:
-        points = pg.ScatterPlotItem(size=size, brush=fill, pen=pen(outline, 1.2, cosmetic=True))
-        self.view.addItem(points, ignoreBounds=True)
-        return points
-
-
-def _put_points(points: pg.ScatterPlotItem, options: list[Option]) -> None:
-    points.setData(x=[o.cost_ms for o in options], y=[o.expected for o in options])

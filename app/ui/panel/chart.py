@@ -187,3 +187,4 @@ def frame(view: pg.ViewBox, area: QRectF, x: tuple[float, float], y: tuple[float
         view.setGeometry(area)
     if view.viewRange() != [list(x), list(y)]:
         view.setRange(xRange=x, yRange=y, padding=0)
+    view.prepareForPaint()  # left to the paint, it would ask for a second one

@@ -50,7 +50,7 @@ class Player(QObject):
         self._enter(Mode.PAUSED, max(0, min(place, len(self.recording) - 1)))
 
     def step(self, rounds: int) -> None:
-        self.seek(self.shown + rounds)
+        self.seek((self.shown if self.mode is Mode.FOLLOWING else self.place) + rounds)
 
     def pause(self) -> None:
         self.step(0)

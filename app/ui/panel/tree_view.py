@@ -90,6 +90,7 @@ class TreeView(Canvas):
             minYRange=self.height() / _LARGEST_ZOOM,
         )
         self.view.setRange(QRectF(0, 0, width, height), padding=0)
+        self.view.prepareForPaint()
 
     def explain(self, pointer: QPointF | None) -> str:
         under = (

@@ -1,6 +1,7 @@
 """Rounds put into words. Every number is the engine's own."""
 
 import unicodedata
+from functools import lru_cache
 
 from app.engine.events import Option, Round
 from app.engine.tree import Tree
@@ -9,6 +10,7 @@ _VISIBLE = {" ": "·", "\n": "↵", "\t": "⇥", "\r": "␍"}
 _LONGEST_RUN = 3  # of spaces; indentation beyond it is counted instead
 
 
+@lru_cache(maxsize=4096)
 def readable(label: str) -> str:
     """A token's text on one line, with nothing invisible left in it."""
     shown, at = [], 0

@@ -1,0 +1,94 @@
+"""The prompts of a comparison: the shipped set, or a user's file."""
+
+import codecs
+import json
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from app import paths
+from app.errors import UserError
+
+LARGEST_FILE = 8 * 2**20
+
+_HEADING = re.compile(r"^[ \t]*===(?!=)(.*)$", re.MULTILINE)
+_LOOKS_LIKE_JSON = re.compile(r'\s*(\{\s*"|\[\s*["{\]])')
+_TABLES = (".csv", ".tsv", ".xls", ".xlsx")
+_BYTE_ORDER_MARKS = (
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+)
+
+
+class NamedPrompt(NamedTuple):
+    name: str
+    text: str
+
+
+def shipped_prompts() -> list[NamedPrompt]:
+    return read_prompts(paths.asset("prompts.txt"))
+
+
+def read_prompts(path: Path) -> list[NamedPrompt]:
+    """One prompt a line, blocks under `=== name` lines, a JSON array, or JSON Lines."""
+    if path.suffix.lower() in _TABLES:
+        raise UserError(f"{path} is a table. Save its prompts as text, one a line, or as JSON.")
+    text = _read_text(path)
+    if path.suffix.lower() in (".json", ".jsonl") or _LOOKS_LIKE_JSON.match(text):
+        found = _from_json(path, text)
+    elif _HEADING.search(text):
+        before, *parts = _HEADING.split(text)
+        found = [("", before), *zip(parts[::2], parts[1::2], strict=True)]
+    else:
+        found = [("", line) for line in text.split("\n")]
+    filled = [(name.strip("= \t"), body.strip()) for name, body in found if body.strip()]
+    if not filled:
+        raise UserError(f"{path} holds no prompts. Write one on each line.")
+    return [NamedPrompt(name or f"prompt {n}", body) for n, (name, body) in enumerate(filled, 1)]
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if len(data) > LARGEST_FILE:
+        raise UserError(f"{path} is over {LARGEST_FILE // 2**20} MB. Use fewer or shorter prompts.")
+    marked = (encoding for marks, encoding in _BYTE_ORDER_MARKS if data.startswith(marks))
+    not_text = UserError(f"{path} is not UTF-8 text. Save it as UTF-8 and try again.")
+    try:
+        text = data.decode(next(marked, "utf-8"))
+    except UnicodeDecodeError as error:
+        raise not_text from error
+    if "\0" in text:
+        raise not_text
+    return re.sub("\r\n?", "\n", text).replace("\ufeff", "").removesuffix("\x1a")
+
+
+def _from_json(path: Path, text: str) -> list[tuple[str, str]]:
+    """Any number of values, each a prompt or an array of them, however they are spread on lines."""
+    items: list[object] = []
+    decoder, blank = json.JSONDecoder(), re.compile(r"\s*")
+    at = len(text) - len(text.lstrip())
+    while at < len(text):
+        try:
+            value, at = decoder.raw_decode(text, at)
+        except json.JSONDecodeError as error:
+            problem = f"line {error.lineno} is not valid JSON ({error.msg})"
+            raise UserError(f"In {path}, {problem}. Correct it and try again.") from error
+        except (RecursionError, ValueError) as error:
+            raise UserError(f"{path} is not a list of prompts. Write one on each line.") from error
+        items += value if isinstance(value, list) else [value]
+        at = space.end() if (space := blank.match(text, at)) else at
+    return [_named(path, number, item) for number, item in enumerate(items, 1)]
+
+
+def _named(path: Path, number: int, item: object) -> tuple[str, str]:
+    if isinstance(item, str):
+        return "", item
+    if isinstance(item, dict) and isinstance(item.get("prompt"), str):
+        return str(item.get("name") or ""), item["prompt"]
+    raise UserError(
+        f'In {path}, item {number} is not a prompt. Use a string, or an object with "prompt".'
+    )

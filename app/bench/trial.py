@@ -1,0 +1,93 @@
+"""One timed run of a case in one mode."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from time import perf_counter
+
+from app.bench.agreement import Trace
+from app.bench.results import Figures
+from app.engine.decoder import Decoder
+from app.engine.events import Event, Failed, Finished, Notice, ReplyStats, Round
+from app.engine.jobs import Generate
+from app.engine.reply import Request
+from app.errors import UserError
+
+
+@dataclass
+class Witness:
+    """Listens to one reply."""
+
+    trace: Trace = field(default_factory=Trace)
+    stats: ReplyStats = field(default_factory=ReplyStats)
+    expected: float = 0.0
+    pass_ms: float = 0.0  # its part of the passes that it shared
+    widest: int = 0
+    notices: list[str] = field(default_factory=list)
+    failure: str | None = None
+
+    def hear(self, event: Event) -> None:
+        if isinstance(event, Round):
+            self.expected += event.expected
+            self.pass_ms += event.total_ms / max(1, len(event.shares))
+            self.widest = max(self.widest, event.rows)
+        elif isinstance(event, Finished):
+            self.trace.tokens, self.stats = event.token_ids, event.stats
+        elif isinstance(event, Notice):
+            self.notices.append(event.text)
+        elif isinstance(event, Failed):
+            self.failure = event.message
+
+
+@dataclass(frozen=True)
+class Trial:
+    witnesses: list[Witness]
+    figures: Figures
+
+
+def run_trial(
+    decoder: Decoder,
+    jobs: Sequence[Generate],
+    between: Callable[[], None],
+    *,
+    together: bool = False,
+    cold: bool = True,
+) -> Trial:
+    """`cold`: each reply starts with no cached prefix and no text seen."""
+    witnesses = [Witness() for _ in jobs]
+    requests = [
+        Request(number, job, witness.hear, witness.trace.watch)
+        for number, (job, witness) in enumerate(zip(jobs, witnesses, strict=True))
+    ]
+    seconds = 0.0
+    for batch in [requests] if together else [[request] for request in requests]:
+        if cold:
+            decoder.forget_text()
+        began = perf_counter()
+        decoder.run(batch, between)
+        seconds += perf_counter() - began
+    for witness in witnesses:
+        if witness.failure or not witness.trace.tokens:
+            raise UserError(witness.failure or "The model wrote nothing. Try another prompt.")
+    return Trial(witnesses, _figures(witnesses, seconds, together))
+
+
+def _figures(witnesses: Sequence[Witness], seconds: float, together: bool) -> Figures:
+    stats = [witness.stats for witness in witnesses]
+    weights = [each.rounds for each in stats]
+    tokens = sum(len(witness.trace.tokens) for witness in witnesses)
+    if together:  # between its passes, a batch also reads the prompts of those that join
+        decoding = sum(witness.pass_ms for witness in witnesses) / 1000
+    else:
+        decoding = sum(len(w.trace.tokens) / w.stats.decode_tok_s for w in witnesses)
+    return Figures(
+        tokens_per_round=tokens / sum(weights),
+        expected_tokens_per_round=sum(witness.expected for witness in witnesses) / sum(weights),
+        ms_per_round=fmean([each.ms_per_round for each in stats], weights),
+        draft_ms_per_round=fmean([each.draft_ms_per_round for each in stats], weights),
+        verify_ms_per_round=fmean([each.verify_ms_per_round for each in stats], weights),
+        decode_tok_s=tokens / decoding,
+        total_tok_s=tokens / seconds,
+        ttft_ms=fmean(each.ttft_ms for each in stats),
+        total_ms=1000 * seconds,
+    )
