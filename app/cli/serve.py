@@ -1,0 +1,72 @@
+"""`kflash-chat serve`: the local API, without the window."""
+
+import asyncio
+import signal
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli.engine import loaded_engine
+from app.cli.engine_flags import EngineFlags, with_engine_flags
+from app.cli.status import Status
+from app.engine.events import Event, Notice
+from app.models.defaults import model_defaults
+from app.settings import Settings, SettingsFile
+
+if TYPE_CHECKING:
+    from app.api.server import ApiServer
+
+
+@with_engine_flags
+def command(
+    flags: EngineFlags,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="Default: the one in settings. 0 takes a free one."),
+    ] = None,
+    api_key: Annotated[
+        str | None,
+        typer.Option(
+            envvar="KFLASH_CHAT_API_KEY",
+            help="The key that clients must send. Default: the one in settings, if any.",
+        ),
+    ] = None,
+) -> None:
+    """Offer the model to programs on this machine, through OpenAI's API."""
+    from app.api.server import ApiServer, Served, check_port
+
+    status = Status()
+    settings = SettingsFile().load(status.notice) or Settings()
+    port = settings.api_port if port is None else port
+    check_port(port)  # now, and not after a minute of loading
+
+    def tell(event: Event) -> None:
+        if isinstance(event, Notice) and event.text not in status.notices:
+            status.notice(event.text)
+
+    with loaded_engine(flags, status) as engine:
+        defaults = model_defaults(engine.spec.target)
+        served = Served(
+            engine.info.name,
+            flags.sampling(defaults.sampling),
+            defaults.thinking,
+            flags.system_prompt,
+            flags.max_tokens,
+            flags.ignore_eos,
+        )
+        engine.worker.subscribe(tell)
+        key = settings.api_key if api_key is None else api_key
+        asyncio.run(_serve(ApiServer(engine.worker, lambda: served), served.name, port, key))
+
+
+async def _serve(server: "ApiServer", model: str, port: int, key: str) -> None:
+    stopped = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+    await server.start(port, key)
+    try:
+        typer.echo(server.url)
+        typer.echo(f"Serving {model}. Press Ctrl-C to stop.", err=True)
+        await stopped.wait()
+    finally:
+        await server.stop()
