@@ -31,6 +31,8 @@ class Settings:
     api_enabled: bool = False
     api_port: int = DEFAULT_PORT
     api_key: str = ""
+    window_geometry: str = ""  # Qt's own records, in base 64
+    window_layout: str = ""
 
     def __post_init__(self) -> None:
         check_range("The text zoom", self.text_zoom, 50, 300)

@@ -168,17 +168,17 @@ class Calibration(Event):
 
 @dataclass(frozen=True)
 class ReplyStats:
-    prompt_tokens: int
-    reused_tokens: int
-    rounds: int
-    tokens_per_round: float
-    ms_per_round: float
-    draft_ms_per_round: float
-    verify_ms_per_round: float
-    decode_tok_s: float
-    ttft_ms: float
-    total_ms: float
-    kflash: bool  # False if it was off throughout, or the model cannot use it
+    prompt_tokens: int = 0
+    reused_tokens: int = 0
+    rounds: int = 0
+    tokens_per_round: float = 0.0
+    ms_per_round: float = 0.0
+    draft_ms_per_round: float = 0.0
+    verify_ms_per_round: float = 0.0
+    decode_tok_s: float = 0.0
+    ttft_ms: float = 0.0
+    total_ms: float = 0.0
+    kflash: bool = False  # False if it was off throughout, or the model cannot use it
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,90 @@
+"""`kflash-chat ask`: one reply on stdout. It saves no chat."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from app.chats.limits import check_message
+from app.chats.turns import user_content
+from app.cli.engine import loaded_engine, wait_for
+from app.cli.engine_flags import EngineFlags, with_engine_flags
+from app.cli.status import Status
+from app.engine.events import Event, Finished, ModelInfo, Round, Started
+from app.engine.jobs import Prompt, Turn
+from app.engine.reasoning import THINK_OPEN
+from app.errors import UserError
+from app.models.defaults import model_defaults
+
+
+@with_engine_flags
+def command(
+    prompt: Annotated[str, typer.Argument(help="The message, or - to read it from stdin.")],
+    flags: EngineFlags,
+    attach: Annotated[
+        list[Path] | None, typer.Option(help="A text, code or PDF file; may be repeated.")
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the reply and its figures as one object.")
+    ] = False,
+) -> None:
+    """Print one reply."""
+    turns = [Turn("system", flags.system_prompt)] if flags.system_prompt else []
+    turns.append(Turn("user", _message(prompt, attach or [])))
+    status = Status()
+    pieces: list[str] = []
+
+    def show(event: Event) -> None:
+        if isinstance(event, Round):
+            pieces.append(event.text)
+        elif isinstance(event, Started) and event.in_reasoning:
+            pieces.append(THINK_OPEN)
+        else:
+            return
+        if not as_json:
+            status.clear()
+            print(pieces[-1], end="", flush=True)
+
+    with loaded_engine(flags, status) as engine:
+        thinking = model_defaults(engine.spec.target).thinking
+        job = flags.generate(Prompt(tuple(turns), thinking))
+        finished = wait_for(engine.worker, job, status, show)
+    assert isinstance(finished, Finished)
+    summary = _summary("".join(pieces), finished, engine.info, status.notices)
+    print(json.dumps(summary) if as_json else "")
+
+
+def _message(prompt: str, files: list[Path]) -> str:
+    from app.chats.attachments import read_attachment
+
+    text = _read_stdin() if prompt == "-" else prompt
+    if not text.strip() and not files:
+        raise UserError("The prompt is empty. Give a message, or - to read one from stdin.")
+    check_message(text, len(files))
+    return user_content(text, [read_attachment(path) for path in files])
+
+
+def _read_stdin() -> str:
+    return sys.stdin.read()
+
+
+def _summary(text: str, reply: Finished, model: ModelInfo, notices: list[str]) -> dict[str, Any]:
+    stats = reply.stats
+    return {
+        "text": text,
+        "token_ids": reply.token_ids,
+        "prompt_tokens": stats.prompt_tokens,
+        "finish_reason": reply.reason,
+        "rounds": stats.rounds,
+        "tokens_per_round": round(stats.tokens_per_round, 3),
+        "ms_per_round": round(stats.ms_per_round, 3),
+        "decode_tok_s": round(stats.decode_tok_s, 3),
+        "ttft_ms": round(stats.ttft_ms, 1),
+        "total_ms": round(stats.total_ms, 1),
+        "kflash": stats.kflash,
+        "drafter": model.drafter,
+        "kernels": model.kernels,
+        "notices": notices,
+    }

@@ -1,0 +1,22 @@
+"""Any error on the worker, as the one line that the user sees."""
+
+import logging
+
+from app import paths
+from app.engine.events import Failed
+from app.errors import UserError
+
+_OUT_OF_MEMORY = ("malloc", "bad_alloc", "unable to allocate", "insufficient memory", "of memory")
+_log = logging.getLogger(__name__)
+
+
+def failure(job: int, error: Exception) -> Failed:
+    if isinstance(error, UserError):
+        return Failed(job, str(error), error.kind)
+    _log.error("Job %d failed", job, exc_info=error)
+    cause = " ".join(str(error).split())[:200] or type(error).__name__
+    if isinstance(error, MemoryError) or any(sign in cause.lower() for sign in _OUT_OF_MEMORY):
+        message = "Out of memory. Close other programs, shorten the chat or use a smaller model."
+    else:
+        message = f"The engine failed ({cause}). Try again; the details are in {paths.log_file()}."
+    return Failed(job, message, "internal")

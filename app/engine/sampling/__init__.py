@@ -1,0 +1,1 @@
+"""Picking tokens. The random numbers depend on the seed and the position alone."""

@@ -1,0 +1,53 @@
+"""The likeliest tokens of each row, without sorting the vocabulary."""
+
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+
+from app.engine.drafters.protocol import Candidates
+
+_FOLD = 64
+
+
+class TopTokens:
+    """On a GPU the work joins the lazy graph; on a CPU NumPy does it, much faster than MLX."""
+
+    def __init__(self, logits: mx.array, count: int, on_gpu: bool) -> None:
+        self._count = count
+        self._on_gpu = on_gpu
+        logits = logits.astype(mx.float32)
+        self.arrays: list[mx.array] = _top(mx, logits, count) if on_gpu else [logits]
+
+    def read(self) -> list[Candidates]:
+        """Raises FloatingPointError if the logits were not numbers."""
+        arrays = [np.asarray(array) for array in self.arrays]
+        with np.errstate(invalid="ignore"):
+            tokens, chances = arrays if self._on_gpu else _top(np, arrays[0], self._count)
+        if not np.isfinite(chances).all():
+            raise FloatingPointError("its output is not a number")
+        rows = zip(tokens.tolist(), chances.tolist(), strict=True)
+        return [list(zip(*row, strict=True)) for row in rows]
+
+
+def _top(xp: Any, logits: Any, count: int) -> list[Any]:
+    """Folds each row into columns: the best tokens lie in the columns with the best maxima."""
+    rows, size = logits.shape
+    fold = _FOLD if size >= _FOLD * _FOLD else 1
+    if size % fold:
+        logits = xp.pad(logits, [(0, 0), (0, -size % fold)], constant_values=-xp.inf)
+    maxima = logits.reshape(rows, fold, -1).max(axis=1)
+    width = maxima.shape[-1]
+    columns = xp.argpartition(-maxima, min(count, width) - 1, axis=-1)[:, :count]
+    pool = (columns[:, :, None] + xp.arange(fold) * width).reshape(rows, -1)
+    values = xp.take_along_axis(logits, pool, axis=-1)
+    order = xp.argsort(-values, axis=-1)[:, :count]
+    best = maxima.max(axis=-1, keepdims=True)
+    # What the columns leave out is a sliver of the mass, which calibration absorbs.
+    others = xp.exp(maxima - best).sum(axis=-1) - xp.exp(
+        xp.take_along_axis(maxima, columns, axis=-1) - best
+    ).sum(axis=-1)
+    weights = xp.exp(values - best)
+    total = xp.maximum(others, 0) + weights.sum(axis=-1)
+    chances = xp.take_along_axis(weights, order, axis=-1) / total[:, None]
+    return [xp.take_along_axis(pool, order, axis=-1), chances]

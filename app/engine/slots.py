@@ -1,0 +1,62 @@
+"""Cached sequences, kept between replies so that a follow-up reads only its new tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from app.engine.drafters.protocol import DraftState
+from app.engine.options import MAX_BATCH
+from app.engine.target.state import SequenceState
+
+_CHEAP_TO_LOSE = 64  # tokens
+
+
+@dataclass(eq=False)
+class Slot:
+    state: SequenceState
+    draft: DraftState | None
+    tokens: list[int] = field(default_factory=list)  # exactly what the cache has consumed
+
+    def reusable(self, prompt: Sequence[int]) -> int:
+        """The last token is always fed, since its logits start the reply."""
+        common = 0
+        for held, wanted in zip(self.tokens, prompt[:-1], strict=False):
+            if held != wanted:
+                break
+            common += 1
+        return self.state.reachable(common)
+
+
+class IdleSlots:
+    """Together they hold at most one context's worth of tokens, the newest always."""
+
+    def __init__(self, context_limit: int) -> None:
+        self._context_limit = context_limit
+        self._slots: list[Slot] = []  # oldest first
+
+    def take(self, prompt: Sequence[int]) -> Slot | None:
+        """The best slot for this prompt, unless using it would wipe out another chat's cache."""
+        slot = max(reversed(self._slots), key=lambda slot: slot.reusable(prompt), default=None)
+        if slot is None:
+            return None
+        kept = slot.reusable(prompt)
+        same_chat = kept > _CHEAP_TO_LOSE or 2 * kept >= len(prompt)
+        if same_chat or len(slot.tokens) - kept <= _CHEAP_TO_LOSE:
+            self._slots.remove(slot)
+        else:
+            slot = None
+        self._evict(keep=0, room=self._context_limit - len(prompt))
+        return slot
+
+    def put(self, slot: Slot) -> None:
+        self._slots.append(slot)
+        self._evict(keep=1, room=self._context_limit)
+
+    def clear(self) -> None:
+        self._slots.clear()
+
+    def _evict(self, keep: int, room: int) -> None:
+        slots = self._slots
+        while len(slots) > keep and (
+            len(slots) > MAX_BATCH or sum(len(slot.tokens) for slot in slots) > room
+        ):
+            del slots[0]

@@ -1,0 +1,229 @@
+"""The one thread that owns MLX: jobs in, events out. Importing this does not import MLX."""
+
+import itertools
+import logging
+import queue
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+from app.engine import events, jobs
+from app.engine.events import Event
+from app.engine.failures import failure
+from app.engine.options import ModelSpec, Speculation
+from app.errors import BusyError, CancelledError, UserError
+
+if TYPE_CHECKING:
+    from app.engine.session import Session
+
+Listener = Callable[[Event], None]
+
+MAX_QUEUED_REPLIES = 32
+_log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Ticket:
+    id: int
+    job: jobs.Job
+    listener: Listener | None
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+
+class Worker:
+    """Every method may be called from any thread. Listeners run on the worker's."""
+
+    def __init__(self) -> None:
+        self._inbox: queue.SimpleQueue[_Ticket | None] = queue.SimpleQueue()  # None only wakes
+        self._ids = itertools.count(1)
+        self._open: dict[int, _Ticket] = {}
+        self._subscribers: list[Listener] = []
+        self._speculation = Speculation()
+        self._closing = False
+        # The rest belongs to the worker thread.
+        self._waiting: list[_Ticket] = []
+        self._session: Session | None = None
+        self._while_writing: ExitStack | None = None
+        self._thread = threading.Thread(target=self._work, name="engine", daemon=True)
+        self._thread.start()
+
+    def submit(self, job: jobs.Job, listener: Listener | None = None) -> int:
+        """Jobs start in order, so a `Generate` may follow its `Load` at once."""
+        ticket = _Ticket(next(self._ids), job, listener)
+        self._open[ticket.id] = ticket
+        self._inbox.put(ticket)
+        return ticket.id
+
+    def subscribe(self, listener: Listener) -> None:
+        self._subscribers.append(listener)
+
+    def cancel(self, job: int) -> None:
+        if ticket := self._open.get(job):
+            ticket.cancelled.set()
+            self._inbox.put(None)
+
+    def set_speculation(self, speculation: Speculation) -> None:
+        self._speculation = speculation
+
+    def close(self) -> None:
+        """Stops every job, posts their final events and waits for the thread."""
+        self._closing = True
+        self._inbox.put(None)
+        self._thread.join()
+
+    def _work(self) -> None:
+        while not self._closing:
+            self._collect(wait=not (self._waiting or self._is_writing))
+            self._start_what_can()
+            if self._session and self._is_writing:
+                self._session.decoder.speculation = self._speculation
+                self._session.decoder.step()
+            if not self._is_writing:
+                self._rest()
+        self._collect(wait=False)
+        self._unload()
+        if mlx := sys.modules.get("mlx.core"):
+            mlx.clear_streams()
+
+    @property
+    def _is_writing(self) -> bool:
+        return bool(self._session and self._session.decoder.replies)
+
+    def _collect(self, wait: bool) -> None:
+        """Takes in new jobs, and ends those that were stopped."""
+        while wait or not self._inbox.empty():
+            wait = False
+            if ticket := self._inbox.get():
+                self._waiting.append(ticket)
+        for ticket in list(self._open.values()):
+            if not (ticket.cancelled.is_set() or self._closing):
+                continue
+            if ticket in self._waiting:
+                self._waiting.remove(ticket)
+                self._post(ticket, _stopped(ticket))
+            elif self._session:
+                self._session.decoder.cancel(ticket.id)
+
+    def _start_what_can(self) -> None:
+        queued = 0
+        for ticket in list(self._waiting):
+            job = ticket.job
+            if ticket.cancelled.is_set() or self._closing:
+                continue
+            if queued and isinstance(job, jobs.Load | jobs.Unload):
+                break
+            if isinstance(job, jobs.Generate | jobs.Task) and (queued or not self._can_start(job)):
+                queued += 1
+                if queued <= MAX_QUEUED_REPLIES:
+                    continue
+                busy = BusyError("Too many replies are waiting. Try again when some have finished.")
+                self._post(ticket, failure(ticket.id, busy))
+            else:
+                self._start(ticket)
+            self._waiting.remove(ticket)
+
+    def _can_start(self, job: jobs.Generate | jobs.Task) -> bool:
+        if self._session is None:
+            return True  # and fail
+        return (
+            not self._is_writing if isinstance(job, jobs.Task) else self._session.decoder.has_room
+        )
+
+    def _start(self, ticket: _Ticket) -> None:
+        try:
+            result = self._perform(ticket)
+        except CancelledError:
+            result = _stopped(ticket)
+        except Exception as error:  # noqa: BLE001 - the thread must outlive any job
+            result = failure(ticket.id, error)
+        if result:
+            self._post(ticket, result)
+
+    def _perform(self, ticket: _Ticket) -> events.FinalEvent | None:
+        """None for a reply, which the decoder finishes."""
+        job, report = ticket.job, partial(self._report, ticket)
+        if isinstance(job, jobs.Load):
+            return events.Loaded(ticket.id, self._load(job.spec, report).decoder.info)
+        if isinstance(job, jobs.Unload):
+            self._unload()
+            return events.Unloaded(ticket.id)
+        if self._session is None:
+            raise UserError("No model is loaded. Choose a model first.")
+        decoder = self._session.decoder
+        if isinstance(job, jobs.Count):
+            prompt, limit = decoder.prompter.render(job.prompt), decoder.info.context_limit
+            return events.Counted(ticket.id, prompt.size, limit, prompt.dropped_turns)
+        if isinstance(job, jobs.ResetBudget):
+            self._session.reset_budget()
+            self._post(ticket, events.Calibration(ticket.id, ()))
+            return events.Done(ticket.id)
+        self._stay_awake(self._session)
+        if isinstance(job, jobs.Task):
+            return events.Done(ticket.id, job.run(decoder, report))
+        from app.engine.reply import Request
+
+        decoder.start(Request(ticket.id, job, partial(self._post, ticket)))
+        return None
+
+    def _load(self, spec: ModelSpec, report: jobs.Report) -> "Session":
+        if self._session is None or self._session.spec != spec:
+            report("Starting the engine", None)
+            from app.engine.session import Session
+
+            model = self._session.model_for(spec) if self._session else None
+            self._unload()
+            self._session = Session(spec, report, model)
+        return self._session
+
+    def _unload(self) -> None:
+        if self._session:
+            from app.engine.session import give_memory_back
+
+            self._session.decoder.cancel_all()
+            self._rest()
+            self._session = None
+            give_memory_back()
+
+    def _stay_awake(self, session: "Session") -> None:
+        from app.engine.target.power import keep_awake
+
+        if self._while_writing is None:
+            self._while_writing = ExitStack()
+            self._while_writing.callback(session.save_budget)
+            self._while_writing.enter_context(keep_awake(session.decoder.model))
+
+    def _rest(self) -> None:
+        """After the last running reply: let the machine sleep, and keep what was learned."""
+        stack, self._while_writing = self._while_writing, None
+        try:
+            if stack:
+                stack.close()
+        except UserError as error:
+            self._tell(self._subscribers, events.Notice(0, str(error)))
+
+    def _report(self, ticket: _Ticket, stage: str, fraction: float | None) -> None:
+        if ticket.cancelled.is_set() or self._closing:
+            raise CancelledError
+        self._post(ticket, events.Progress(ticket.id, stage, fraction))
+
+    def _post(self, ticket: _Ticket, event: Event) -> None:
+        if isinstance(event, events.FinalEvent):
+            self._open.pop(ticket.id, None)
+        self._tell([*self._subscribers, *filter(None, [ticket.listener])], event)
+
+    def _tell(self, listeners: list[Listener], event: Event) -> None:
+        for listener in listeners:
+            try:
+                listener(event)
+            except Exception:  # noqa: BLE001 - one listener must not stop the engine
+                _log.exception("A listener failed on %s", type(event).__name__)
+
+
+def _stopped(ticket: _Ticket) -> events.FinalEvent:
+    if isinstance(ticket.job, jobs.Generate):
+        return events.Finished(ticket.id, "cancelled", "", (), events.ReplyStats())
+    return events.Cancelled(ticket.id)

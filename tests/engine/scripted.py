@@ -1,0 +1,114 @@
+"""Drives a Decoder directly, with drafters that know the answer or never do."""
+
+from dataclasses import dataclass, field
+
+from app.engine.events import Failed, Finished, Notice, Round, Started
+from app.engine.jobs import Generate, Prompt, Turn
+from app.engine.kernels import choose_kernels
+from app.engine.options import Speculation
+from app.engine.reply import Request
+from app.engine.target.loading import load_model
+
+OFF = Speculation(enabled=False)
+
+
+def load(checkpoint, bits="auto", kernels="auto"):
+    return load_model(checkpoint, bits, choose_kernels(kernels), lambda stage, fraction: None)
+
+
+def ask(text, **options):
+    return Generate(Prompt((Turn("user", text),)), **options)
+
+
+@dataclass
+class Written:
+    """Every event of one reply."""
+
+    events: list = field(default_factory=list)
+
+    def of(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    @property
+    def started(self):
+        return self.of(Started)[0]
+
+    @property
+    def rounds(self):
+        return self.of(Round)
+
+    @property
+    def notices(self):
+        return [notice.text for notice in self.of(Notice)]
+
+    @property
+    def finished(self):
+        assert not self.of(Failed), self.of(Failed)
+        (finished,) = self.of(Finished)
+        return finished
+
+    @property
+    def tokens(self):
+        return self.finished.token_ids
+
+
+def write_together(decoder, jobs, between=lambda: None):
+    replies = [Written() for _ in jobs]
+    pairs = enumerate(zip(jobs, replies, strict=True))
+    decoder.run([Request(n, job, reply.events.append) for n, (job, reply) in pairs], between)
+    return replies
+
+
+def write(decoder, job, between=lambda: None):
+    return write_together(decoder, [job], between)[0]
+
+
+class ScriptedDrafter:
+    """Gives `guess(position)` at every depth, in one pass a round."""
+
+    tap_layers = ()
+
+    def __init__(self, guess):
+        self.guess = guess
+
+    def new_state(self):
+        return _ScriptedState(self.guess)
+
+
+def always_right(reference):
+    """`reference` is the same reply, written with KFlash off."""
+    start, tokens = reference.started.prompt_tokens, reference.tokens
+    return ScriptedDrafter(lambda at: tokens[min(at - start, len(tokens) - 1)])
+
+
+def always_wrong(reference, vocab_size=256):
+    right = always_right(reference).guess
+    return ScriptedDrafter(lambda at: (right(at) + 1) % vocab_size)
+
+
+class _ScriptedState:
+    name = "scripted"
+
+    def __init__(self, guess):
+        self._guess = guess
+        self._length = 0
+        self._ran = False
+
+    def candidates(self, path):
+        ahead = [self._guess(self._length + depth) for depth in range(1, len(path) + 2)]
+        return [(ahead[-1], 0.999)] if self._ran and list(path) == ahead[:-1] else []
+
+    def extend(self, tokens, taps):
+        self.rewind(self._length + len(tokens))
+
+    def catch_up(self):
+        return False
+
+    def rewind(self, length):
+        self._length, self._ran = length, False
+
+    def can_expand(self, path):
+        return not self._ran and not path
+
+    def expand(self, anchor, paths):
+        self._ran = True

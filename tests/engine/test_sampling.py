@@ -1,0 +1,92 @@
+import mlx.core as mx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from mlx_lm import sample_utils
+
+from app.engine.options import Sampling
+from app.engine.sampling import device, host, noise
+from app.engine.sampling.top import TopTokens
+from app.engine.tree import Tree
+from app.errors import UserError
+
+samplings = st.builds(
+    Sampling,
+    temperature=st.sampled_from([0.3, 0.7, 1.5]),
+    top_p=st.sampled_from([1.0, 0.9, 0.4]),
+    top_k=st.sampled_from([0, 1, 5, 90]),
+    min_p=st.sampled_from([0.0, 0.05]),
+    repetition_penalty=st.sampled_from([1.0, 1.4]),
+)
+
+
+def random_logits(seed, *shape):
+    return (2 * np.random.default_rng(seed).standard_normal(shape)).astype(np.float32)
+
+
+@given(samplings, st.integers(0, 999))
+def test_the_distribution_is_mlx_lms(sampling, seed):
+    mx.disable_compile()
+    logits, history = random_logits(seed, 100), list(range(10, 40))
+    penalise = sample_utils.make_repetition_penalty(sampling.repetition_penalty)
+    stock = penalise(mx.array(history), mx.array(logits)[None])
+    stock -= mx.logsumexp(stock)
+    if sampling.top_p < 1:
+        stock = sample_utils.apply_top_p(stock, sampling.top_p)
+    if sampling.min_p:
+        stock = sample_utils.apply_min_p(stock, sampling.min_p)
+    if sampling.top_k:
+        stock = sample_utils.apply_top_k(stock, sampling.top_k)
+    expected = np.array(mx.softmax(stock / sampling.temperature))[0]
+    assert host.distribution(logits, sampling, history) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("vary", ["seed", "position"])
+def test_draws_follow_the_distribution(vary):
+    logits, sampling, count = random_logits(0, 8) / 2, Sampling(temperature=0.8), 6000
+    picks = [
+        host.pick(logits, sampling, *((n, range(3)) if vary == "seed" else (3, range(n))))
+        for n in range(count)
+    ]
+    expected = count * host.distribution(logits, sampling, [])
+    chi_square = ((np.bincount(picks, minlength=8) - expected) ** 2 / expected).sum()
+    assert chi_square < 24.3  # 7 degrees of freedom, p = 0.001
+
+
+@given(samplings | st.just(Sampling(repetition_penalty=1.4)), st.integers(-5, 2**64 - 1), st.data())
+def test_the_device_picks_what_the_host_does(sampling, seed, data):
+    tree, tokens = Tree((-1, 0, 0, 1, 2, 4)), [3, 9, 27, 81, 43, 29]
+    history = data.draw(st.lists(st.integers(0, 99), max_size=30))
+    logits = random_logits(seed % 1000, 6, 100)
+    picks = device.pick_rows(mx.array(logits), sampling, seed, history, mx.array(tokens), tree)
+    paths = [[tokens[step] for step in tree.path_to(row)] for row in range(6)]
+    assert picks.tolist() == [
+        host.pick(logits[row], sampling, seed, history + path) for row, path in enumerate(paths)
+    ]
+
+
+def test_a_drafter_sees_the_draw_that_the_target_will_use():
+    logits = random_logits(1, 50)
+    for position in range(30):
+        odds = dict(enumerate(np.exp(logits).tolist()))
+        noise.Luck(seed=7, anchor_position=position, temperature=0.9).tilt(2, odds)
+        picked = host.pick(logits, Sampling(temperature=0.9), 7, range(position + 2))
+        assert max(odds, key=odds.get) == picked
+
+
+@pytest.mark.parametrize("on_gpu", [False, True])
+@pytest.mark.parametrize("size", [5, 288, 4096, 5003])
+def test_top_tokens_are_those_of_a_full_sort(size, on_gpu):
+    logits = 3 * random_logits(size, 3, size)
+    for row, top in zip(logits, TopTokens(mx.array(logits), 4, on_gpu).read(), strict=True):
+        best = np.argsort(-row)[:4]
+        assert [token for token, _ in top] == best.tolist()
+        assert [q for _, q in top] == pytest.approx(np.exp(row[best]) / np.exp(row).sum(), rel=0.05)
+
+
+@pytest.mark.parametrize("field", ["temperature", "top_p", "top_k", "min_p", "repetition_penalty"])
+@pytest.mark.parametrize("value", [-1, float("nan"), float("inf")])
+def test_a_setting_out_of_range_names_the_range(field, value):
+    with pytest.raises(UserError, match="must be between"):
+        Sampling(**{field: value})

@@ -1,0 +1,113 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from app.engine.budget.calibration import Calibrator
+from app.engine.builder import TreeBuilder
+from app.engine.sampling.noise import Luck
+from app.engine.tree import Tree
+
+WORDS = ["我", "爱", "喜欢", "狗", "猫", "你"]
+EXAMPLE = Tree((-1, 0, 0, 1, 2, 2))
+
+
+class Table:
+    def __init__(self, name, table):
+        self.name, self.table = name, table
+
+    def candidates(self, path):
+        return self.table.get(path, ())
+
+
+class ByLastToken(Table):
+    def candidates(self, path):
+        return self.table.get(path[-1] if path else 0, ())
+
+
+def builder(*sources, **options):
+    return TreeBuilder(0, sources, lambda name: Calibrator().curves(name, False), str, **options)
+
+
+def test_siblings_share_a_position_and_never_see_each_other():
+    assert EXAMPLE.depths == (0, 1, 1, 2, 2, 2)
+    cat = WORDS.index("猫")
+    assert [word for word, seen in zip(WORDS, EXAMPLE.mask[cat], strict=True) if seen] == [
+        "我",
+        "喜欢",
+        "猫",
+    ]
+
+
+def test_acceptance_follows_the_targets_picks():
+    likes = EXAMPLE.child_with(WORDS, 0, "喜欢")
+    assert EXAMPLE.path_to(EXAMPLE.child_with(WORDS, likes, "猫")) == [0, 2, 4]
+    assert EXAMPLE.child_with(WORDS, likes, "狗") is None
+
+
+@pytest.mark.parametrize("parents", [(), (0,), (-1, 1), (-1, -1), (-1, 2, 0)])
+def test_rows_out_of_order_are_refused(parents):
+    with pytest.raises(ValueError, match="not a tree"):
+        Tree(parents)
+
+
+def test_the_best_node_of_the_frontier_comes_next():
+    table = {(): [(1, 0.6), (2, 0.3)], (1,): [(3, 0.4)], (2,): [(4, 0.7), (5, 0.2)]}
+    draft = builder(Table("a", table)).build(32)
+    assert draft.paths == [(), (1,), (2,), (1, 3), (2, 4), (2, 5)]
+    assert draft.chances() == pytest.approx([0.6, 0.3, 0.24, 0.21, 0.06])
+    assert tuple(node.parent for node in draft.nodes) == EXAMPLE.parents
+
+
+def test_agreement_makes_one_likelier_node():
+    draft = builder(Table("a", {(): [(7, 0.5)]}), Table("b", {(): [(7, 0.6)]})).build(8)
+    (node,) = draft.nodes[1:]
+    assert (node.source, node.agreeing) == ("b", ("a",))
+    assert 0.6 < node.p < 1
+
+
+def test_a_source_that_is_confidently_wrong_stops_drowning_the_others():
+    calibrator = Calibrator()
+    for _ in range(40):
+        calibrator.record("loud", False, 1, 0.95, 0.95, False)
+        calibrator.end_round()
+    sources = [Table("loud", {(): [(1, 0.95)]}), Table("right", {(): [(2, 0.7)]})]
+    draft = TreeBuilder(0, sources, lambda name: calibrator.curves(name, False), str).build(2)
+    assert draft.nodes[1].token == 2
+    assert draft.nodes[1].p > 0.5
+
+
+offers = st.dictionaries(st.integers(0, 5), st.floats(0.01, 1), min_size=1).map(
+    lambda odds: sorted(
+        ((token, value / (sum(odds.values()) + 0.1)) for token, value in odds.items()),
+        key=lambda pair: -pair[1],
+    )
+)
+tables = st.lists(st.dictionaries(st.integers(0, 5), offers), min_size=1, max_size=3)
+
+
+@given(tables, st.integers(1, 32), st.integers(1, 8), st.booleans())
+def test_the_first_n_rows_are_the_best_n_row_tree(tables, size, max_depth, sampled):
+    sources = [ByLastToken(str(n), table) for n, table in enumerate(tables)]
+    growing = builder(*sources, max_depth=max_depth, luck=Luck(1, 9, 0.7) if sampled else None)
+    draft = growing.build(size, exactly=True)
+    tree = Tree(tuple(node.parent for node in draft.nodes))
+    assert len(set(draft.paths)) == len(tree) <= size
+    assert max(tree.depths) <= max_depth
+    assert draft.chances() == sorted(draft.chances(), reverse=True)
+    for row, (node, path) in enumerate(zip(draft.nodes, draft.paths, strict=True)):
+        steps = [draft.nodes[step].p for step in tree.path_to(row)]
+        assert node.path_p == pytest.approx(math.prod(steps))
+        assert sum(p for p, *_ in growing.children(path)) <= 1 + 1e-9
+        for p, token, *_ in growing.children(path):
+            if (*path, token) not in draft.paths:
+                assert len(tree) == size
+                assert node.path_p * p <= draft.nodes[-1].path_p + 1e-12
+
+
+@given(tables)
+def test_a_chain_has_one_child_a_node(tables):
+    sources = [ByLastToken(str(n), table) for n, table in enumerate(tables)]
+    draft = builder(*sources, max_children=1).build(12)
+    assert Tree(tuple(node.parent for node in draft.nodes)).is_chain
