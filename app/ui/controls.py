@@ -62,9 +62,21 @@ def _box(
     return box
 
 
+def bring_forward(window: QWidget) -> None:
+    window.setWindowState(window.windowState() & ~Qt.WindowState.WindowMinimized)
+    window.show()
+    window.raise_()
+    window.activateWindow()
+
+
 def plain_tip(text: str) -> str:
     """A tool tip that shows `text` as it is; Qt would otherwise guess at HTML."""
     return f"<p style='white-space:pre-wrap'>{html.escape(text)}</p>" if text else ""
+
+
+def menu_text(text: str) -> str:
+    """For menus and buttons, which read & as a shortcut mark and a tab as a column."""
+    return text.replace("&", "&&").replace("\t", " ")
 
 
 def button(text: str, on_click: Callable[[], object], kind: str = "") -> QPushButton:
@@ -139,6 +151,18 @@ class IconButton(QToolButton):
         theme = self._themes.current
         colour = getattr(theme, self._colour)
         self.setIcon(icons.icon(self._name, colour, self.iconSize().width(), theme.faint))
+
+
+class NavButton(QPushButton):
+    """A row of a sidebar: an icon and a name."""
+
+    def __init__(self, themes: Themes, name: str, text: str) -> None:
+        super().__init__(text)
+        styled(self, "nav")
+        self.setAccessibleName(text)
+        self.setAutoDefault(False)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.setLayout(row(IconLabel(themes, name, size=17), STRETCH, margins=(9, 0, 0, 0)))
 
 
 class Switch(QAbstractButton):

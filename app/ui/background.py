@@ -1,0 +1,71 @@
+"""Slow work off the UI thread, with its result back on it."""
+
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+from PySide6.QtCore import QObject, Qt, Signal
+
+from app import paths
+from app.errors import CancelledError, UserError
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+def unexpected(error: BaseException) -> UserError:
+    """Logs a bug's traceback, and words it for the user."""
+    log.error("Unexpected error", exc_info=error)
+    return UserError(
+        f"Something went wrong ({type(error).__name__}). The details are in {paths.log_file()}."
+    )
+
+
+class Background(QObject):
+    _arrived = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._threads = ThreadPoolExecutor(4, "background")
+        self._closed = False
+        self._arrived.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+
+    def run(
+        self,
+        work: Callable[[], T],
+        on_done: Callable[[T], object],
+        on_error: Callable[[UserError], object],
+    ) -> None:
+        """Neither callback is called if `work` raises CancelledError."""
+        if not self._closed:
+            self._threads.submit(self._attempt, work, on_done, on_error)
+
+    def post(self, call: Callable[[], object]) -> None:
+        """From any thread: has `call` run on the UI thread."""
+        self._arrived.emit(call)
+
+    def close(self) -> None:
+        self._closed = True
+        self._threads.shutdown(cancel_futures=True)
+
+    def _attempt(
+        self,
+        work: Callable[[], T],
+        on_done: Callable[[T], object],
+        on_error: Callable[[UserError], object],
+    ) -> None:
+        try:
+            self.post(partial(on_done, work()))
+        except CancelledError:
+            pass
+        except UserError as error:
+            self.post(partial(on_error, error))
+        except Exception as error:  # noqa: BLE001 (a future would keep it from everyone)
+            self.post(partial(on_error, unexpected(error)))
+
+    def _deliver(self, call: Callable[[], object]) -> None:
+        if not self._closed:
+            call()

@@ -1,0 +1,1 @@
+"""The middle of the window: header, banners, conversation and composer."""

@@ -1,0 +1,59 @@
+"""The files attached to a draft, as chips that can be removed."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QFrame, QGridLayout, QWidget
+
+from app.chats.records import Attachment
+from app.ui.controls import ElidedLabel, IconButton, IconLabel, plain_tip, row, styled
+from app.ui.theme import Themes
+
+COLUMNS = 3
+
+
+class AttachmentChips(QWidget):
+    remove_requested = Signal(object)
+
+    def __init__(self, themes: Themes) -> None:
+        super().__init__()
+        self._themes = themes
+        self._shown: tuple[Sequence[Attachment], Sequence[str]] = (), ()
+        self._chips: list[QFrame] = []
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(2, 0, 2, 4)
+        self._grid.setSpacing(6)
+        self._grid.setColumnStretch(COLUMNS, 1)
+        self.hide()
+
+    def show_files(self, attached: Sequence[Attachment], reading: Sequence[str]) -> None:
+        if (attached, reading) == self._shown:
+            return
+        self._shown = attached, reading
+        for chip in self._chips:
+            chip.hide()
+            chip.deleteLater()
+        self._chips = [self._chip(each.name, each) for each in attached]
+        self._chips += [self._chip(f"Reading {name}…", None) for name in reading]
+        for place, chip in enumerate(self._chips):
+            self._grid.addWidget(chip, *divmod(place, COLUMNS))
+        self.setVisible(bool(self._chips))
+
+    def _chip(self, name: str, attachment: Attachment | None) -> QFrame:
+        chip = styled(QFrame(), "chip")
+        chip.setMaximumWidth(220)
+        chip.setMinimumHeight(30)
+        chip.setToolTip(plain_tip(name))
+        icon = IconLabel(self._themes, "file", size=15)
+        layout = row(icon, ElidedLabel(name), spacing=6, margins=(8, 0, 3 if attachment else 10, 0))
+        if attachment:
+            remove = IconButton(self._themes, "close", "Remove", size=12)
+            remove.setAccessibleName(f"Remove {name}")
+            remove.clicked.connect(partial(self._remove, attachment))
+            layout.addWidget(remove)
+        chip.setLayout(layout)
+        return chip
+
+    def _remove(self, attachment: Attachment, _checked: bool = False) -> None:
+        self.remove_requested.emit(attachment)

@@ -1,0 +1,70 @@
+"""The bar above the conversation: the model, its loading, and the window's main buttons."""
+
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QProgressBar, QWidget
+
+from app.ui.actions import Actions
+from app.ui.chat.model_picker import ModelPicker
+from app.ui.control.session import Session
+from app.ui.controls import STRETCH, ElidedLabel, IconButton, Label, column, row
+
+PROGRESS_STEPS = 1000
+
+
+class LoadingProgress(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._model = session.model
+        self._stage = ElidedLabel(kind="caption")
+        self._bar = QProgressBar()
+        self._bar.setAccessibleName("Loading the model")
+        stop = IconButton(session.themes, "close", "Stop loading", size=14)
+        stop.clicked.connect(self._model.stop_loading)
+        status = column(STRETCH, self._stage, self._bar, STRETCH, spacing=4)
+        self.setLayout(row(status, stop, spacing=6))
+        self.setMaximumWidth(230)
+        self.hide()
+        self._model.changed.connect(self._show)
+        self._model.progressed.connect(self._show)
+
+    def _show(self) -> None:
+        stage, fraction = self._model.progress
+        self.setVisible(self._model.state == "loading")
+        self._stage.setText(f"{stage}…" if fraction is None else f"{stage}… {fraction:.0%}")
+        self._bar.setMaximum(0 if fraction is None and self.isVisible() else PROGRESS_STEPS)
+        self._bar.setValue(round((fraction or 0) * PROGRESS_STEPS))
+
+
+class Header(QWidget):
+    def __init__(self, session: Session, actions: Actions) -> None:
+        super().__init__()
+        self._themes, self._api = session.themes, session.api
+        self.picker = ModelPicker(session)
+        self.picker.library_requested.connect(actions.library.trigger)
+        loading = LoadingProgress(session)
+        self._serving = Label("API on", "badge")
+        self._serving.hide()
+        layout = row(
+            self._button("sidebar", "Show or hide the chats", actions.sidebar),
+            self.picker,
+            loading,
+            STRETCH,
+            column(STRETCH, self._serving, STRETCH),
+            self._button("sliders", "Chat options", actions.chat_options),
+            self._button("panel", "Show or hide the KFlash panel", actions.panel),
+            spacing=4,
+            margins=(10, 0, 10, 0),
+        )
+        layout.setStretchFactor(loading, 100)
+        self.setLayout(layout)
+        self.setFixedHeight(session.themes.current.header_height)
+        self._api.changed.connect(self._show_api)
+
+    def _button(self, icon: str, label: str, action: QAction) -> IconButton:
+        button = IconButton(self._themes, icon, label)
+        button.clicked.connect(action.trigger)
+        return button
+
+    def _show_api(self) -> None:
+        self._serving.setVisible(self._api.url is not None)
+        self._serving.setToolTip(f"Other programs can use this model at {self._api.url}")

@@ -1,0 +1,128 @@
+"""Keeps the transcript showing the chat in view, and passes on what is done in it."""
+
+from dataclasses import replace
+
+from PySide6.QtCore import QObject
+
+from app.chats.records import Message, Reply
+from app.engine.events import Round
+from app.settings import Settings
+from app.ui.control.replies import LiveReply
+from app.ui.control.session import Session
+from app.ui.transcript.entry import Entry
+from app.ui.transcript.view import Transcript
+
+Spans = tuple[tuple[int, int], ...]
+
+TINTED_MESSAGES = 100  # the newest; each costs the unpacking of its rounds
+
+
+def to_entry(message: Message) -> Entry:
+    reply = message.reply or Reply()
+    return Entry(
+        message.id,
+        message.role,
+        message.text,
+        tuple(attachment.name for attachment in message.attachments),
+        in_reasoning=reply.in_reasoning,
+        model=reply.model,
+        speed=reply.stats.decode_tok_s if reply.stats else None,
+        ending=reply.ending,
+        error=reply.error,
+        version=message.siblings.index(message.id) + 1,
+        versions=len(message.siblings),
+    )
+
+
+class MessagesPresenter(QObject):
+    def __init__(self, session: Session, transcript: Transcript) -> None:
+        super().__init__(transcript)
+        self._session, self._transcript = session, transcript
+        self._conversation = conversation = session.conversation
+        self._spans: dict[tuple[int, int], Spans] = {}  # by message and the length of its text
+        conversation.changed.connect(self._show_messages)
+        conversation.found.connect(transcript.reveal)
+        conversation.opened.connect(self._forget_spans)
+        session.replies.stage_changed.connect(self._show_stage)
+        session.replies.wrote.connect(self._show_round)
+        session.context.changed.connect(self._show_dropped)
+        session.preferences.changed.connect(self._follow_tint)
+        transcript.edit_submitted.connect(conversation.edit)
+        transcript.retry_requested.connect(conversation.regenerate)
+        transcript.continue_requested.connect(conversation.resume)
+        transcript.version_requested.connect(conversation.switch_version)
+        transcript.word_clicked.connect(session.watching.pick)
+        transcript.set_tint_drafted(self._tinting)
+
+    def edit_last_question(self) -> None:
+        asked = [each for each in self._conversation.messages if each.role == "user"]
+        if asked and not self._conversation.live:
+            self._transcript.edit(asked[-1].id)
+
+    @property
+    def _tinting(self) -> bool:
+        return self._session.preferences.current.tint_drafted
+
+    def _show_messages(self, keep_position: bool) -> None:
+        messages, live = self._conversation.messages, self._conversation.live
+        first_tinted = len(messages) - TINTED_MESSAGES if self._tinting else len(messages)
+        entries = []
+        for place, message in enumerate(messages):
+            if live and message.id == live.writer.message:
+                entries.append(self._live_entry(message, live))
+            elif place >= first_tinted and message.has_rounds:
+                entries.append(replace(to_entry(message), drafted=self._drafted(message)))
+            else:
+                entries.append(to_entry(message))
+        self._transcript.set_entries(entries, keep_position=keep_position)
+        self._transcript.set_busy(live is not None)
+        self._show_waiting()
+        self._show_dropped()
+
+    def _live_entry(self, message: Message, live: LiveReply) -> Entry:
+        entry = to_entry(message)
+        return replace(
+            entry,
+            text=live.writer.text,
+            in_reasoning=entry.in_reasoning or live.in_reasoning,
+            ending=None,
+            error="",
+            drafted=tuple(live.recording.drafted_spans()),
+            streaming=True,
+        )
+
+    def _drafted(self, message: Message) -> Spans:
+        key = message.id, len(message.text)
+        if key not in self._spans:
+            recording = self._session.replies.recording(message)
+            self._spans[key] = tuple(recording.drafted_spans()) if recording else ()
+        return self._spans[key]
+
+    def _forget_spans(self) -> None:
+        shown = {message.id for message in self._conversation.messages}
+        self._spans = {key: spans for key, spans in self._spans.items() if key[0] in shown}
+
+    def _show_stage(self, reply: LiveReply) -> None:
+        if reply is self._conversation.live:
+            if reply.in_reasoning:
+                self._show_messages(keep_position=True)
+            else:
+                self._show_waiting()
+                self._show_dropped()
+
+    def _show_waiting(self) -> None:
+        if (live := self._conversation.live) and live.waiting:
+            self._transcript.set_waiting(live.writer.message, *live.waiting)
+
+    def _show_round(self, reply: LiveReply, round_: Round) -> None:
+        if reply is self._conversation.live:
+            self._transcript.append_text(reply.writer.message, round_.text, round_.drafted_chars)
+
+    def _show_dropped(self) -> None:
+        source = self._conversation.live or self._session.context.usage
+        self._transcript.set_dropped(source.dropped if source else 0)
+
+    def _follow_tint(self, before: Settings) -> None:
+        if before.tint_drafted != self._tinting:
+            self._transcript.set_tint_drafted(self._tinting)
+            self._show_messages(keep_position=True)

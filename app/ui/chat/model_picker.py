@@ -1,0 +1,73 @@
+"""The button that names the model in use and switches to another."""
+
+from functools import partial
+
+from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtWidgets import QMenu, QPushButton
+
+from app.models.library import LocalModel
+from app.models.sizes import format_size
+from app.ui.control.model import short_name
+from app.ui.control.session import Session
+from app.ui.controls import ElidedLabel, IconLabel, menu_text, plain_tip, row, styled
+
+
+class ModelPicker(QPushButton):
+    library_requested = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        styled(self, "quiet")
+        self._model, self._library = session.model, session.library
+        self._name = ElidedLabel(kind="heading")
+        self._detail = ElidedLabel(kind="caption")
+        chevron = IconLabel(session.themes, "chevron-down", size=14)
+        self._row = row(self._name, self._detail, chevron, margins=(10, 7, 8, 7))
+        self.setLayout(self._row)
+        self.setAccessibleName("Model")
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self._menu = QMenu(self)
+        self._menu.aboutToShow.connect(self._fill_menu)
+        self.setMenu(self._menu)
+        self._model.changed.connect(self._show_model)
+        self._show_model()
+
+    def sizeHint(self) -> QSize:
+        return self._row.sizeHint().boundedTo(QSize(380, 40))
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(90, self.sizeHint().height())
+
+    def _show_model(self) -> None:
+        model, info = self._model, self._model.info
+        detail, tip = "", ""
+        if info and model.state == "ready":
+            detail = info.quantization
+            tip = f"{info.name}\nDrafter: {info.drafter}\nKernels: {info.kernels}"
+        elif model.state == "none" and model.name:
+            detail = "not loaded"
+        self._name.setText(model.name or "Choose a model")
+        self._detail.setText(detail)
+        self._detail.setVisible(bool(detail))
+        self.setToolTip(plain_tip(tip))
+        self.setAccessibleDescription(f"{self._name.text()} {detail}".strip())
+        self.updateGeometry()
+
+    def _fill_menu(self) -> None:
+        self._menu.clear()
+        for local in self._library.models:
+            if not local.problem:
+                self._add_model(local)
+        self._menu.addSeparator()
+        if offer := self._model.drafter_offer:
+            self._menu.addAction(offer.label, offer.act)
+        self._menu.addAction("Model Library…", self.library_requested.emit)
+        unload = self._menu.addAction("Unload Model", self._model.unload)
+        unload.setEnabled(self._model.state != "none")
+
+    def _add_model(self, local: LocalModel) -> None:
+        text = f"{menu_text(short_name(local.ref))}\t{format_size(local.size_bytes)}"
+        action = self._menu.addAction(text, partial(self._model.load, local.ref))
+        found = self._model.found if self._model.state != "none" else None
+        action.setCheckable(True)
+        action.setChecked(found is not None and found.spec.target.path == local.path)

@@ -1,0 +1,90 @@
+"""The middle column: header, banners, the conversation or a page in its place, and composer."""
+
+from dataclasses import replace
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeyEvent
+from PySide6.QtWidgets import QBoxLayout, QStackedWidget, QWidget
+
+from app.ui.actions import Actions
+from app.ui.chat.banners import Banners
+from app.ui.chat.composer import Composer
+from app.ui.chat.editor import local_files
+from app.ui.chat.header import Header
+from app.ui.chat.messages import MessagesPresenter
+from app.ui.chat.starters import Starters
+from app.ui.control.session import Session
+from app.ui.controls import STRETCH, column, row
+from app.ui.models.welcome import WelcomePage
+from app.ui.transcript.view import Transcript
+
+
+class ChatPage(QWidget):
+    def __init__(self, session: Session, actions: Actions) -> None:
+        super().__init__()
+        self._session, self._conversation = session, session.conversation
+        self.header = Header(session, actions)
+        self.transcript = Transcript(session.themes)
+        self.composer = Composer(session)
+        self._starters = Starters(session.themes)
+        self.welcome = WelcomePage(session.library, session.themes)
+        self._pages = QStackedWidget()
+        for page in (self._starters, self.welcome, self.transcript):
+            self._pages.addWidget(page)
+        banners = Banners(session.themes, session.notices)
+        above, below = self._centred(banners), self._centred(self.composer)
+        layout = column(self.header, above, self._pages, below, 18, spacing=0)
+        layout.setStretchFactor(self._pages, 1)
+        self.setLayout(layout)
+        self.setMinimumWidth(420)
+        self.setAcceptDrops(True)
+
+        self._conversation.changed.connect(self._show_page)
+        session.model.changed.connect(self._show_page)
+        presenter = MessagesPresenter(session, self.transcript)
+        self.composer.editor.edit_last_requested.connect(presenter.edit_last_question)
+        self.transcript.edit_submitted.connect(self.focus_composer)
+        self._starters.picked.connect(self._start_with)
+        self.welcome.library_requested.connect(actions.library.trigger)
+        self._show_page()
+        banners.refresh()
+
+    def focus_composer(self) -> None:
+        self.composer.setFocus()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape:
+            self._conversation.stop()
+        else:
+            super().keyPressEvent(event)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if local_files(event.mimeData()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.composer.attach(local_files(event.mimeData()))
+        self.focus_composer()
+
+    def _centred(self, widget: QWidget) -> QBoxLayout:
+        widget.setMaximumWidth(self._session.themes.current.column_width)
+        layout = row(STRETCH, widget, STRETCH, spacing=0, margins=(20, 0, 20, 0))
+        layout.setStretchFactor(widget, 1000)
+        return layout
+
+    def _show_page(self) -> None:
+        page: QWidget = self._starters
+        if self._conversation.messages:
+            page = self.transcript
+        elif self._session.model.state == "none" and not self._session.preferences.current.model:
+            page = self.welcome
+        self._pages.setCurrentWidget(page)
+
+    def _start_with(self, prompt: str) -> None:
+        """Sends the prompt, unless that would send what the user has begun to write."""
+        draft = self._conversation.draft
+        text = f"{draft.text}\n\n{prompt}" if draft.text.strip() else prompt
+        self._conversation.set_draft(replace(draft, text=text))
+        if text == prompt and not draft.attachments:
+            self._conversation.send()
+        self.focus_composer()

@@ -1,0 +1,154 @@
+"""What the menu's commands do, and when each is available."""
+
+import re
+from typing import Literal
+
+from PySide6.QtCore import QObject, Qt, QUrl
+from PySide6.QtGui import QDesktopServices
+from PySide6.QtWidgets import QDialog, QWidget
+
+from app import paths
+from app.errors import UserError
+from app.ui import file_dialogs
+from app.ui.about import AboutDialog
+from app.ui.actions import Actions
+from app.ui.control.session import Session
+from app.ui.controls import bring_forward
+
+IMPORT_FILTERS = "Chats from KFlash Chat, ChatGPT or LM Studio (*.json *.zip);;All files (*)"
+
+
+class Commands(QObject):
+    """Dialogs are imported when first asked for, which keeps the launch quick."""
+
+    def __init__(self, session: Session, actions: Actions, window: QWidget) -> None:
+        super().__init__(window)
+        self._session, self._actions, self._window = session, actions, window
+        self._conversation = session.conversation
+        self._settings: QDialog | None = None
+        self._connect_chats()
+        self._connect_model_and_view()
+        for signal in (
+            self._conversation.changed,
+            session.chats.changed,
+            session.model.changed,
+            session.preferences.changed,
+        ):
+            signal.connect(self._update)
+        self._update()
+
+    def export(self, chat: int | None, format_: Literal["json", "md"]) -> None:
+        """One chat, or all of them for None."""
+        title = "KFlash chats" if chat is None else self._session.store.chat(chat).title
+        name = " ".join(re.findall(r"[\w'’-]+", title))[:60] or "Chat"
+        file_dialogs.choose_destination(
+            self._window,
+            "Export",
+            f"{name}.{format_}",
+            lambda path: self._session.transfer.export(path, format_, chat),
+        )
+
+    def _connect_chats(self) -> None:
+        actions, conversation, chats = self._actions, self._conversation, self._session.chats
+        actions.import_files.triggered.connect(self._import_files)
+        actions.import_folder.triggered.connect(self._import_folder)
+        actions.export_all_markdown.triggered.connect(lambda: self.export(None, "md"))
+        actions.export_all_json.triggered.connect(lambda: self.export(None, "json"))
+        actions.export_markdown.triggered.connect(lambda: self.export(conversation.chat, "md"))
+        actions.export_json.triggered.connect(lambda: self.export(conversation.chat, "json"))
+        actions.undo_delete.triggered.connect(chats.undo_delete)
+        actions.stop.triggered.connect(conversation.stop)
+        actions.regenerate.triggered.connect(self._regenerate)
+        actions.chat_options.triggered.connect(self._show_chat_options)
+        actions.pin.triggered.connect(
+            lambda: conversation.chat and chats.toggle_pin(conversation.chat)
+        )
+        actions.delete.triggered.connect(
+            lambda: conversation.chat and chats.delete(conversation.chat)
+        )
+
+    def _connect_model_and_view(self) -> None:
+        actions, preferences = self._actions, self._session.preferences
+        actions.unload.triggered.connect(self._session.model.unload)
+        actions.kflash.triggered.connect(lambda on: preferences.update_speculation(enabled=on))
+        actions.compare.triggered.connect(self._compare)
+        actions.tint.triggered.connect(lambda on: preferences.update(tint_drafted=on))
+        actions.zoom_in.triggered.connect(preferences.zoom_in)
+        actions.zoom_out.triggered.connect(preferences.zoom_out)
+        actions.zoom_reset.triggered.connect(lambda: preferences.update(text_zoom=100))
+        actions.settings.triggered.connect(self._show_settings)
+        actions.doctor.triggered.connect(self._show_doctor)
+        actions.show_log.triggered.connect(self._show_log)
+        actions.about.triggered.connect(lambda: _open_once(AboutDialog(self._window)))
+
+    def _update(self) -> None:
+        actions, session, chat = self._actions, self._session, self._conversation.chat
+        for action in (
+            actions.rename,
+            actions.pin,
+            actions.export_markdown,
+            actions.export_json,
+            actions.delete,
+        ):
+            action.setEnabled(chat is not None)
+        writing = self._conversation.live is not None
+        actions.pin.setChecked(chat is not None and session.chats.is_pinned(chat))
+        actions.stop.setEnabled(writing)
+        actions.regenerate.setEnabled(bool(self._conversation.messages) and not writing)
+        actions.undo_delete.setEnabled(session.chats.can_undo)
+        actions.unload.setEnabled(session.model.state != "none")
+        actions.kflash.setChecked(session.preferences.current.speculation.enabled)
+        actions.tint.setChecked(session.preferences.current.tint_drafted)
+
+    def _regenerate(self) -> None:
+        self._conversation.regenerate(self._conversation.messages[-1].id)
+
+    def _import_files(self) -> None:
+        start = self._session.transfer.import_files
+        file_dialogs.choose_files(self._window, "Import chats", IMPORT_FILTERS, start)
+
+    def _import_folder(self) -> None:
+        start = self._session.transfer.import_files
+        file_dialogs.choose_folder(self._window, "Import a folder of chats", start)
+
+    def _show_settings(self) -> None:
+        from app.ui.settings.dialog import SettingsDialog
+
+        self._settings = self._settings or SettingsDialog(self._session, self._window)
+        bring_forward(self._settings)
+
+    def _show_chat_options(self) -> None:
+        from app.ui.settings.chat_options import ChatOptionsDialog
+
+        _open_once(ChatOptionsDialog(self._session, self._window))
+
+    def _show_doctor(self) -> None:
+        from app.ui.doctor import DoctorDialog
+
+        _open_once(DoctorDialog(self._session, self._window))
+
+    def _compare(self) -> None:
+        from app.ui.panel.compare import CompareDialog
+
+        session, conversation = self._session, self._conversation
+        with session.notices.reporting():
+            prompt = session.prompts.question(
+                conversation.options, conversation.messages, conversation.draft
+            )
+            if session.model.state != "ready":
+                raise UserError("The comparison needs a loaded model. Choose one, or let it load.")
+            sampling = session.prompts.sampling(conversation.options)
+            worker, speculation = session.bridge.worker, session.preferences.current.speculation
+            _open_once(
+                CompareDialog(worker, session.themes, prompt, sampling, self._window, speculation)
+            )
+
+    def _show_log(self) -> None:
+        QDesktopServices.openUrl(QUrl.fromLocalFile(paths.log_file().parent))
+
+
+def _open_once(dialog: QDialog) -> None:
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    # Not open(): on a Mac that makes a sheet, which has no title bar to close it by.
+    dialog.setModal(True)
+    dialog.show()

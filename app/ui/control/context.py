@@ -1,0 +1,80 @@
+"""How much of the model's context the chat in view and its draft would take."""
+
+from typing import NamedTuple
+
+from PySide6.QtCore import QObject, Signal
+
+from app.chats.turns import dropped_messages
+from app.engine.events import Counted, Event, FinalEvent, Round
+from app.engine.jobs import Count
+from app.ui.bridge import Bridge
+from app.ui.control.conversation import Conversation
+from app.ui.control.model import ModelControl
+from app.ui.control.prompts import Prompts
+from app.ui.control.replies import LiveReply
+from app.ui.timers import delayed
+
+
+class Usage(NamedTuple):
+    tokens: int
+    limit: int
+    dropped: int  # leading messages that are left out
+
+
+class ContextUse(QObject):
+    changed = Signal()
+
+    def __init__(
+        self, bridge: Bridge, model: ModelControl, prompts: Prompts, conversation: Conversation
+    ) -> None:
+        super().__init__()
+        self._bridge, self._model = bridge, model
+        self._prompts, self._conversation = prompts, conversation
+        self._job: int | None = None
+        self._counter = delayed(self, 250, self._count)
+        self.usage: Usage | None = None
+        conversation.opened.connect(self._forget)
+        for signal in (
+            conversation.changed,
+            conversation.draft_changed,
+            conversation.options_changed,
+            model.changed,
+        ):
+            signal.connect(self.recount)
+
+    def recount(self) -> None:
+        self._counter.start()
+
+    def follow_reply(self, reply: LiveReply, round_: Round) -> None:
+        if reply is self._conversation.live and self._model.info:
+            tokens = round_.position + 1 + len(round_.tokens)
+            limit = self._model.info.context_limit
+            self._show(Usage(min(tokens, limit), limit, reply.dropped))
+
+    def _count(self) -> None:
+        chat = self._conversation
+        if chat.live:
+            return  # its rounds say where it is, and counting would slow them
+        prompt = self._prompts.with_draft(chat.options, chat.messages, chat.draft)
+        if self._model.state == "ready" and prompt.turns:
+            self._job = self._bridge.submit(Count(prompt), self._hear)
+        else:
+            self._forget()
+
+    def _hear(self, event: Event) -> None:
+        if event.job != self._job or not isinstance(event, FinalEvent):
+            return
+        if isinstance(event, Counted):
+            dropped = dropped_messages(self._conversation.messages, event.dropped_turns)
+            self._show(Usage(event.prompt_tokens, event.context_limit, dropped))
+        else:
+            self._forget()  # sending this prompt would say what is wrong with it
+
+    def _forget(self) -> None:
+        self._job = None
+        self._show(None)
+
+    def _show(self, usage: Usage | None) -> None:
+        if usage != self.usage:
+            self.usage = usage
+            self.changed.emit()

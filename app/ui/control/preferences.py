@@ -1,0 +1,48 @@
+"""The settings in force. A change applies at once and is saved a moment later."""
+
+from dataclasses import replace
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from app.settings import Settings, SettingsFile
+from app.ui.control.notices import Notices
+from app.ui.timers import delayed
+
+ZOOM_STEPS = (70, 80, 90, 100, 110, 125, 150, 175, 200, 250)
+
+
+class Preferences(QObject):
+    changed = Signal(object)  # the settings as they were before
+
+    def __init__(self, notices: Notices) -> None:
+        super().__init__()
+        self._notices = notices
+        self._file = SettingsFile()
+        self.current = self._file.load(notices.warn) or Settings()
+        self._saved = self.current
+        self._saver = delayed(self, 300, self.save)
+
+    def update(self, **fields: Any) -> None:
+        before, self.current = self.current, replace(self.current, **fields)
+        if self.current != before:
+            self._saver.start()
+            self.changed.emit(before)
+
+    def update_speculation(self, **fields: Any) -> None:
+        self.update(speculation=replace(self.current.speculation, **fields))
+
+    def zoom_in(self) -> None:
+        now = self.current.text_zoom
+        self.update(text_zoom=min((step for step in ZOOM_STEPS if step > now), default=now))
+
+    def zoom_out(self) -> None:
+        now = self.current.text_zoom
+        self.update(text_zoom=max((step for step in ZOOM_STEPS if step < now), default=now))
+
+    def save(self) -> None:
+        self._saver.stop()
+        if self.current != self._saved:
+            with self._notices.reporting():
+                self._file.store(self.current)
+                self._saved = self.current

@@ -1,0 +1,109 @@
+"""Builds the controllers, joins them, and starts and stops them in order."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from app.chats.store import ChatStore
+from app.engine.events import Event, Notice
+from app.engine.worker import Worker
+from app.errors import UserError
+from app.settings import Settings
+from app.ui.background import Background
+from app.ui.bridge import Bridge
+from app.ui.control.chats import Chats
+from app.ui.control.context import ContextUse
+from app.ui.control.conversation import Conversation
+from app.ui.control.drafts import Drafts
+from app.ui.control.local_api import LocalApi
+from app.ui.control.model import ModelControl
+from app.ui.control.notices import Note, Notices
+from app.ui.control.preferences import Preferences
+from app.ui.control.prompts import Prompts
+from app.ui.control.replies import Replies
+from app.ui.control.transfer import Transfer
+from app.ui.control.watching import Watching
+from app.ui.models.library import Library
+from app.ui.theme import Themes
+
+
+class Session:
+    """Making one is quick; whatever is slow waits for `start`."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._cleanup = ExitStack()
+        self.notices = notices = Notices()
+        self.preferences = preferences = Preferences(notices)
+        self.themes = Themes(preferences.current.theme)
+        self.store = store = self._open_store()
+        self.background = Background()
+        self.bridge = bridge = Bridge(worker)
+        self.library = Library(preferences)
+        self.model = model = ModelControl(bridge, preferences, notices, self.background)
+        self.prompts = prompts = Prompts(preferences, model)
+        self.replies = replies = Replies(store, bridge, model, prompts, notices)
+        self.chats = Chats(store, replies, notices)
+        self.drafts = Drafts(store, notices)
+        self.conversation = Conversation(store, model, replies, self.drafts, notices)
+        self.context = ContextUse(bridge, model, prompts, self.conversation)
+        self.watching = Watching(bridge, replies, self.conversation)
+        self.api = LocalApi(worker, model, prompts, preferences, notices)
+        self.transfer = Transfer(store, self.background, notices)
+        self._connect()
+        self._apply_settings(None)
+
+    def start(self, model: str | None = None, drafter: str | None = None) -> None:
+        self.model.start(model, drafter)
+        self.library.refresh()
+        self.store.keep_backups()
+        self.api.start()
+
+    def close(self) -> None:
+        self.drafts.save()
+        self.transfer.stop_import()
+        self.replies.stop_all()
+        self.model.stop_loading()
+        self.bridge.close()
+        self.preferences.save()
+        self.library.close()
+        self.background.close()
+        self._cleanup.close()
+
+    def _open_store(self) -> ChatStore:
+        try:
+            return self._cleanup.enter_context(ChatStore(self.notices.warn))
+        except UserError as error:
+            text = f"{error} Until then, new chats last only while this window is open."
+            self.notices.post(Note(text, "error"))
+            folder = self._cleanup.enter_context(TemporaryDirectory(prefix="kflash-chat-"))
+            return self._cleanup.enter_context(ChatStore(self.notices.warn, Path(folder)))
+
+    def _connect(self) -> None:
+        self.bridge.posted.connect(self._pass_on_notice)
+        self.preferences.changed.connect(self._apply_settings)
+        self.preferences.changed.connect(self.context.recount)
+        self.replies.wrote.connect(self.context.follow_reply)
+        self.chats.deleted.connect(self.conversation.leave)
+        self.chats.restored.connect(self.conversation.open)
+        self.conversation.opened.connect(self.drafts.save)
+        self.transfer.imported.connect(self.chats.changed)
+        self.transfer.imported.connect(self.conversation.refresh)
+        self.api.requested.connect(self.watching.expect_request)
+        self.model.changed.connect(self._mark_model_in_use)
+        self.library.use_requested.connect(self.model.load)
+        self.library.unload_requested.connect(self.model.unload)
+
+    def _apply_settings(self, before: Settings | None) -> None:
+        now = self.preferences.current
+        if before is None or now.speculation != before.speculation:
+            self.bridge.worker.set_speculation(now.speculation)
+        self.themes.set_mode(now.theme)
+        self.themes.set_zoom(now.text_zoom / 100)
+
+    def _pass_on_notice(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            self.notices.warn(event.text)
+
+    def _mark_model_in_use(self) -> None:
+        found = self.model.found
+        self.library.set_loaded(found.ref if found and self.model.state != "none" else None)

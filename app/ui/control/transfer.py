@@ -1,0 +1,101 @@
+"""Imports and exports of chats, off the UI thread."""
+
+import threading
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from PySide6.QtCore import QObject, Signal
+
+from app.chats.store import ChatStore
+from app.errors import CancelledError, UserError
+from app.ui.background import Background
+from app.ui.control.notices import Note, Notices, Offer
+
+if TYPE_CHECKING:
+    from app.chats.importing import ImportResult
+
+IMPORT_TOPIC = "import"
+EXPORT_TOPIC = "export"
+REPORT_SECONDS = 0.1
+PROBLEMS_SHOWN = 5
+
+
+class Transfer(QObject):
+    imported = Signal()
+
+    def __init__(self, store: ChatStore, background: Background, notices: Notices) -> None:
+        super().__init__()
+        self._store, self._background, self._notices = store, background, notices
+        self._stopped = threading.Event()
+        self._reported_at = 0.0
+        self.importing = False
+
+    def import_files(self, files: Sequence[Path]) -> None:
+        if files and not self.importing:
+            self.importing = True
+            self._stopped.clear()
+            self._show_progress("Importing", None)
+            self._background.run(partial(self._import, files), self._finish, self._fail)
+
+    def stop_import(self) -> None:
+        self._stopped.set()
+
+    def export(self, path: Path, format_: Literal["json", "md"], chat: int | None) -> None:
+        """One chat, or all of them for None."""
+
+        def write() -> int:
+            from app.chats.exporting import export_to_file
+
+            return export_to_file(self._store, format_, path, None if chat is None else [chat])
+
+        def done(count: int) -> None:
+            text = f"Exported {count:,} chat{'' if count == 1 else 's'} to {path}."
+            self._notices.post(Note(text, "info", topic=EXPORT_TOPIC, lasts_ms=8000))
+
+        def failed(error: UserError) -> None:
+            self._notices.post(Note(str(error), "error", topic=EXPORT_TOPIC))
+
+        self._notices.post(Note("Exporting…", "info", topic=EXPORT_TOPIC))
+        self._background.run(write, done, failed)
+
+    def _import(self, files: Sequence[Path]) -> "ImportResult | None":
+        from app.chats.importing import import_files
+
+        try:
+            return import_files(self._store, files, self._report)
+        except CancelledError:
+            return None
+
+    def _report(self, stage: str, fraction: float | None) -> None:
+        if self._stopped.is_set():
+            raise CancelledError
+        if time.monotonic() - self._reported_at > REPORT_SECONDS:
+            self._reported_at = time.monotonic()
+            self._background.post(partial(self._show_progress, stage, fraction))
+
+    def _show_progress(self, stage: str, fraction: float | None) -> None:
+        text = f"{stage}…" if fraction is None else f"{stage}… {fraction:.0%}"
+        self._notices.post(Note(text, "info", Offer("Stop", self.stop_import), IMPORT_TOPIC))
+
+    def _finish(self, result: "ImportResult | None") -> None:
+        if result is None:
+            text = "The import was stopped. Importing again adds the rest, with no duplicates."
+            self._end(Note(text, "info", topic=IMPORT_TOPIC))
+            return
+        problems = [*result.failed, *result.skipped]
+        lines = [result.summary(), *problems[:PROBLEMS_SHOWN]]
+        if len(problems) > PROBLEMS_SHOWN:
+            more = len(problems) - PROBLEMS_SHOWN
+            lines.append(f"…and {more:,} more, which “kflash-chat import” lists.")
+        self._end(Note("\n".join(lines), "notice" if problems else "info", topic=IMPORT_TOPIC))
+
+    def _fail(self, error: UserError) -> None:
+        self._end(Note(str(error), "error", topic=IMPORT_TOPIC))
+
+    def _end(self, note: Note) -> None:
+        self.importing = False
+        self._notices.post(note)
+        self.imported.emit()

@@ -1,0 +1,38 @@
+"""Asking for files without a nested event loop, so that replies and the API go on meanwhile."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+Paths = Callable[[list[Path]], object]
+
+
+def choose_files(parent: QWidget, title: str, filters: str, then: Paths) -> None:
+    dialog = QFileDialog(parent, title, "", filters)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
+    _open(dialog, then)
+
+
+def choose_folder(parent: QWidget, title: str, then: Paths) -> None:
+    dialog = QFileDialog(parent, title, str(Path.home()))
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
+    _open(dialog, then)
+
+
+def choose_destination(
+    parent: QWidget, title: str, name: str, then: Callable[[Path], object]
+) -> None:
+    suffix = Path(name).suffix
+    dialog = QFileDialog(parent, title, str(Path.home()), f"*{suffix}")
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setDefaultSuffix(suffix)
+    dialog.selectFile(name)
+    _open(dialog, lambda chosen: then(chosen[0]))
+
+
+def _open(dialog: QFileDialog, then: Paths) -> None:
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.filesSelected.connect(lambda names: then([Path(name) for name in names]))
+    dialog.open()

@@ -1,0 +1,1 @@
+"""The settings of the app and of one chat."""

@@ -1,0 +1,53 @@
+"""Settings of the local API."""
+
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QLineEdit, QSpinBox
+
+from app.ui.control.session import Session
+from app.ui.controls import Switch, button
+from app.ui.settings.form import FIELD_WIDTH, Page, Setting, card
+
+SERVE_HINT = (
+    "Lets programs on this computer use the loaded model through OpenAI’s chat API. "
+    "Other computers and web pages cannot reach it."
+)
+KEY_HINT = "If set, programs must send it as their API key."
+
+
+class ApiPage(Page):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._preferences, self._api = session.preferences, session.api
+        now, update = self._preferences.current, self._preferences.update
+        enabled = Switch(session.themes, "Serve the model", now.api_enabled)
+        enabled.clicked.connect(lambda on: update(api_enabled=on))
+        port = QSpinBox(minimum=1, maximum=65535, value=now.api_port)
+        port.setKeyboardTracking(False)
+        port.valueChanged.connect(lambda number: update(api_port=number))
+        key = QLineEdit(now.api_key, placeholderText="None")
+        key.setEchoMode(QLineEdit.EchoMode.PasswordEchoOnEdit)
+        key.editingFinished.connect(lambda: update(api_key=key.text().strip()))
+        for field in (port, key):
+            field.setFixedWidth(FIELD_WIDTH)
+        self._copy = button("Copy", self._copy_address)
+        self._address = Setting("Address", "", self._copy)
+        self._copy.setAccessibleName("Copy the address")
+        settings = card(
+            Setting("Serve the model", SERVE_HINT, enabled),
+            Setting("Port", "", port),
+            Setting("Key", KEY_HINT, key),
+            self._address,
+        )
+        self.fill("Local API", settings)
+        self._api.changed.connect(self._show)
+        self._show()
+
+    def _copy_address(self) -> None:
+        QGuiApplication.clipboard().setText(self._api.url or "")
+
+    def _show(self) -> None:
+        self._copy.setEnabled(self._api.url is not None)
+        if self._api.problem:
+            self._address.set_problem(self._api.problem)
+        else:
+            self._address.set_hint(self._api.url or "Not serving.")

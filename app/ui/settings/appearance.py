@@ -1,0 +1,34 @@
+"""Settings of how the window looks."""
+
+from app.ui.control.preferences import ZOOM_STEPS
+from app.ui.control.session import Session
+from app.ui.controls import Switch
+from app.ui.settings.form import Choice, Page, Setting, card
+
+TINT_HINT = "Marks the words of a reply that KFlash guessed ahead and the model accepted."
+
+
+class AppearancePage(Page):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._preferences = preferences = session.preferences
+        themes = {"system": "Follow the system", "light": "Light", "dark": "Dark"}
+        self._theme = Choice(themes, lambda theme: preferences.update(theme=theme))
+        sizes = {step: f"{step}%" for step in ZOOM_STEPS}
+        self._zoom = Choice(sizes, lambda zoom: preferences.update(text_zoom=zoom))
+        self._tint = Switch(session.themes, "Tint drafted text")
+        self._tint.clicked.connect(lambda on: preferences.update(tint_drafted=on))
+        settings = card(
+            Setting("Theme", "", self._theme),
+            Setting("Text size", "Of the conversation and of what you type.", self._zoom),
+            Setting("Tint drafted text", TINT_HINT, self._tint),
+        )
+        self.fill("Appearance", settings)
+        preferences.changed.connect(self._show)
+        self._show()
+
+    def _show(self) -> None:
+        now = self._preferences.current
+        self._theme.show_value(now.theme)
+        self._zoom.show_value(now.text_zoom)
+        self._tint.setChecked(now.tint_drafted)

@@ -1,0 +1,49 @@
+"""The system prompt and sampling of the chat in view."""
+
+from dataclasses import replace
+
+from PySide6.QtWidgets import QDialog, QWidget
+
+from app.engine.options import Sampling
+from app.ui.control.session import Session
+from app.ui.controls import STRETCH, Label, button, column, row
+from app.ui.settings.form import Page, heading, prompt_field
+from app.ui.settings.sampling import SamplingEditor
+
+
+class ChatOptionsDialog(QDialog):
+    def __init__(self, session: Session, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Chat options")
+        self.resize(560, 720)
+        self._options = session.conversation.options
+        self._conversation = session.conversation
+        self._inherited = session.prompts.sampling(replace(self._options, sampling=None))
+        self._shared_prompt = session.preferences.current.system_prompt
+        self._prompt = prompt_field("Instructions that the model follows in this chat")
+        self._prompt.setPlainText(session.prompts.system_prompt(self._options))
+        self._sampling = SamplingEditor(session.themes, "Use the default values")
+        self._sampling.edited.connect(self._take_sampling)
+        page = Page()
+        page.fill(
+            "Chat options",
+            heading("System prompt"),
+            self._prompt,
+            heading("Sampling"),
+            self._sampling,
+        )
+        note = Label("For this chat only, from its next reply.", "caption")
+        done = button("Done", self.accept, "primary")
+        self.setLayout(column(page, row(note, STRETCH, done, margins=(24, 8, 24, 16)), spacing=0))
+        self._take_sampling(self._options.sampling)
+        self.finished.connect(self._save)
+
+    def _take_sampling(self, sampling: Sampling | None) -> None:
+        self._options = replace(self._options, sampling=sampling)
+        self._sampling.show_values(sampling, self._inherited)
+
+    def _save(self) -> None:
+        self.setFocus()  # commits a number that is still being typed
+        text = self._prompt.toPlainText()
+        own_prompt = None if text == self._shared_prompt else text
+        self._conversation.set_options(replace(self._options, system_prompt=own_prompt))

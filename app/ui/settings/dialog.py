@@ -1,0 +1,39 @@
+"""The settings window. It leaves the chat usable, and every change applies at once."""
+
+from PySide6.QtWidgets import QButtonGroup, QDialog, QStackedWidget, QWidget
+
+from app.ui.control.session import Session
+from app.ui.controls import STRETCH, NavButton, column, row, styled
+from app.ui.settings.api import ApiPage
+from app.ui.settings.appearance import AppearancePage
+from app.ui.settings.kflash import KFlashPage
+from app.ui.settings.replies import RepliesPage
+
+_PAGES = (
+    ("bolt", KFlashPage),
+    ("chat", RepliesPage),
+    ("image", AppearancePage),
+    ("server", ApiPage),
+)
+
+
+class SettingsDialog(QDialog):
+    def __init__(self, session: Session, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Settings")
+        self.resize(800, 620)
+        self.setMinimumSize(700, 400)
+        pages, tabs = QStackedWidget(), QButtonGroup(self)
+        for place, (icon, page_type) in enumerate(_PAGES):
+            page = page_type(session)
+            pages.addWidget(page)
+            tab = NavButton(session.themes, icon, page.accessibleName())
+            tab.setCheckable(True)
+            tab.setChecked(place == 0)
+            tabs.addButton(tab, place)
+        tabs.idClicked.connect(pages.setCurrentIndex)
+        side = styled(QWidget(), "side")
+        side.setFixedWidth(180)
+        side.setLayout(column(*tabs.buttons(), STRETCH, spacing=2, margins=(10, 16, 10, 10)))
+        self.setLayout(row(side, pages, spacing=0))
+        self.setFocus()  # not the first tab: its focus ring would look like a second selection

@@ -1,0 +1,89 @@
+"""Sampling values, either inherited or the user's own."""
+
+from dataclasses import replace
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QDoubleSpinBox, QLineEdit, QWidget
+
+from app.engine.options import Sampling
+from app.errors import UserError
+from app.ui.controls import Switch, column
+from app.ui.settings.form import Setting, card
+from app.ui.theme import Themes
+
+NUMBER_WIDTH = 110
+SEED_HINT = "The same seed gives the same reply, with KFlash on or off."
+
+# field: name, hint, lowest, highest, step
+_NUMBERS = {
+    "temperature": ("Temperature", "Higher is more varied. 0 is always the same.", 0, 5, 0.1),
+    "top_p": ("Top-p", "Keeps the likeliest tokens up to this share.", 0, 1, 0.05),
+    "top_k": ("Top-k", "Keeps this many tokens. 0 keeps all.", 0, 1_000_000, 1),
+    "min_p": ("Min-p", "Drops tokens far less likely than the best.", 0, 1, 0.01),
+    "repetition_penalty": ("Repetition penalty", "Above 1 discourages repeats.", 0.1, 5, 0.05),
+}
+
+
+class SamplingEditor(QWidget):
+    edited = Signal(object)  # a Sampling, or None to inherit
+
+    def __init__(self, themes: Themes, inherit_name: str) -> None:
+        super().__init__()
+        self._shown = Sampling()
+        self._inherit = Switch(themes, inherit_name)
+        self._inherit.clicked.connect(self._toggle)
+        self._numbers: dict[str, QDoubleSpinBox] = {}
+        self._settings = [self._number(field, *about) for field, about in _NUMBERS.items()]
+        self._seed = QLineEdit(placeholderText="Random")
+        self._seed.setFixedWidth(NUMBER_WIDTH)
+        self._seed.editingFinished.connect(self._take_seed)
+        self._seed_setting = Setting("Seed", SEED_HINT, self._seed)
+        self._settings.append(self._seed_setting)
+        self.setLayout(column(card(Setting(inherit_name, "", self._inherit), *self._settings)))
+
+    def show_values(self, own: Sampling | None, inherited: Sampling) -> None:
+        self._shown = own or inherited
+        self._inherit.setChecked(own is None)
+        for setting in self._settings:
+            setting.setEnabled(own is not None)
+        for field, box in self._numbers.items():
+            if box.value() != getattr(self._shown, field):
+                box.blockSignals(True)
+                box.setValue(getattr(self._shown, field))
+                box.blockSignals(False)
+        self._seed.setText("" if self._shown.seed is None else str(self._shown.seed))
+        self._seed_setting.set_hint(SEED_HINT)
+
+    def _number(
+        self, field: str, name: str, hint: str, low: float, high: float, step: float
+    ) -> Setting:
+        box = self._numbers[field] = QDoubleSpinBox(decimals=0 if step == 1 else 2)
+        box.setRange(low, high)
+        box.setSingleStep(step)
+        box.setKeyboardTracking(False)
+        box.setFixedWidth(NUMBER_WIDTH)
+        box.setToolTip(f"From {low} to {high:,}")
+        box.valueChanged.connect(self._take_numbers)
+        return Setting(name, hint, box)
+
+    def _toggle(self, inherit: bool) -> None:
+        self.edited.emit(None if inherit else self._shown)
+
+    def _take_numbers(self) -> None:
+        values = {field: box.value() for field, box in self._numbers.items()}
+        top_k = int(values.pop("top_k"))
+        self.edited.emit(Sampling(**values, top_k=top_k, seed=self._shown.seed))
+
+    def _take_seed(self) -> None:
+        if self._inherit.isChecked():
+            return
+        typed = self._seed.text().strip()
+        try:
+            sampling = replace(self._shown, seed=int(typed) if typed else None)
+        except ValueError:
+            self._seed_setting.set_problem("The seed must be a whole number, or empty.")
+        except UserError as error:
+            self._seed_setting.set_problem(str(error))
+        else:
+            self._seed_setting.set_hint(SEED_HINT)
+            self.edited.emit(sampling)

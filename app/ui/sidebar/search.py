@@ -1,0 +1,70 @@
+"""The search field, which searches as the user types."""
+
+from functools import partial
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QLineEdit
+
+from app.chats.records import Hit
+from app.ui import icons
+from app.ui.control.session import Session
+from app.ui.controls import styled
+from app.ui.timers import delayed
+
+
+class SearchField(QLineEdit):
+    found = Signal(object)  # the hits
+    cleared = Signal()
+    stepped = Signal(int)  # Up is -1 and Down is 1
+    escaped = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        styled(self, "search")
+        self._session = session
+        self.setPlaceholderText("Search chats")
+        self.setAccessibleName("Search chats")
+        colour = session.themes.current.faint  # legible on both themes
+        glass = self.addAction(
+            icons.icon("search", colour, 16), self.ActionPosition.LeadingPosition
+        )
+        glass.setText("Search")
+        self._clear = self.addAction(
+            icons.icon("close", colour, 16), self.ActionPosition.TrailingPosition
+        )
+        self._clear.setText("Clear the search")
+        self._clear.setVisible(False)
+        self._clear.triggered.connect(self.clear)
+        self._pause = delayed(self, 60, self.search)
+        self.textChanged.connect(self._follow_text)
+
+    @property
+    def query(self) -> str:
+        return self.text().strip()
+
+    def search(self) -> None:
+        if self.query:
+            work = partial(self._session.store.search, self.query)
+            done = partial(self._deliver, self.query)
+            self._session.background.run(work, done, self._session.notices.fail)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Up, Qt.Key.Key_Down):
+            self.stepped.emit(-1 if event.key() == Qt.Key.Key_Up else 1)
+        elif event.key() == Qt.Key.Key_Escape:
+            self.clear()
+            self.escaped.emit()
+        else:
+            super().keyPressEvent(event)
+
+    def _follow_text(self) -> None:
+        self._clear.setVisible(bool(self.text()))
+        if self.query:
+            self._pause.start()
+        else:
+            self.cleared.emit()
+
+    def _deliver(self, query: str, hits: list[Hit]) -> None:
+        if query == self.query:
+            self.found.emit(hits)

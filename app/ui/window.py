@@ -1,0 +1,102 @@
+"""The main window: the chats, the conversation and the panel, side by side."""
+
+from PySide6.QtCore import QByteArray, Qt, Signal
+from PySide6.QtGui import QCloseEvent, QPaintEvent
+from PySide6.QtWidgets import QApplication, QMainWindow
+
+from app.ui.actions import Actions
+from app.ui.chat.page import ChatPage
+from app.ui.commands import Commands
+from app.ui.control.session import Session
+from app.ui.docks import PanelDock, SideDock
+from app.ui.library_link import LibraryLink
+from app.ui.sidebar.sidebar import Sidebar
+
+FIRST_SIZE = 1400, 880
+PANEL_WIDTH = 420
+
+
+class MainWindow(QMainWindow):
+    painted = Signal()  # once, at the first paint
+    closed = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._has_painted = False
+        self.setWindowTitle("KFlash Chat")
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+        self.setAnimated(False)
+        self.menu = actions = Actions(self)
+        actions.fill(self.menuBar())
+        self.sidebar = Sidebar(session, actions)
+        self._chats_dock = SideDock("Chats", self.sidebar, actions.sidebar)
+        self.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, self._chats_dock)
+        self.page = ChatPage(session, actions)
+        self.setCentralWidget(self.page)
+        self.panel_dock = PanelDock(session, actions)
+        self.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self.panel_dock)
+        self._connect(Commands(session, actions, self))
+        self._restore_layout()
+        self.page.focus_composer()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if not self._has_painted:
+            self._has_painted = True
+            self.painted.emit()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self._session.preferences.update(
+            window_geometry=_as_text(self.saveGeometry()), window_layout=_as_text(self.saveState())
+        )
+        self.closed.emit()
+
+    def _connect(self, commands: Commands) -> None:
+        actions, page, sidebar = self.menu, self.page, self.sidebar
+        actions.new_chat.triggered.connect(self._new_chat)
+        actions.attach.triggered.connect(page.composer.choose_files)
+        actions.write.triggered.connect(page.focus_composer)
+        actions.switch_model.triggered.connect(page.header.picker.showMenu)
+        actions.library.triggered.connect(LibraryLink(self._session, self, page.welcome).show)
+        actions.search.triggered.connect(self._search)
+        actions.rename.triggered.connect(self._rename)
+        actions.previous_chat.triggered.connect(lambda: sidebar.list.step(-1))
+        actions.next_chat.triggered.connect(lambda: sidebar.list.step(1))
+        actions.close.triggered.connect(self._close_front_window)
+        actions.quit.triggered.connect(self.close)
+        sidebar.left.connect(page.focus_composer)
+        sidebar.export_requested.connect(commands.export)
+
+    def _restore_layout(self) -> None:
+        settings = self._session.preferences.current
+        if not self.restoreGeometry(_as_bytes(settings.window_geometry)):
+            room = self.screen().availableSize() * 0.94
+            self.resize(min(FIRST_SIZE[0], room.width()), min(FIRST_SIZE[1], room.height()))
+        if not self.restoreState(_as_bytes(settings.window_layout)):
+            self.resizeDocks([self.panel_dock], [PANEL_WIDTH], Qt.Orientation.Horizontal)
+
+    def _new_chat(self) -> None:
+        self.sidebar.search.clear()
+        self._session.conversation.open(None)
+        self.page.focus_composer()
+
+    def _search(self) -> None:
+        self._chats_dock.show()
+        self.sidebar.search.setFocus()
+        self.sidebar.search.selectAll()
+
+    def _rename(self) -> None:
+        self._chats_dock.show()
+        self.sidebar.rename(self._session.conversation.chat)
+
+    def _close_front_window(self) -> None:
+        (QApplication.activeWindow() or self).close()
+
+
+def _as_text(data: QByteArray) -> str:
+    return bytes(data.toBase64().data()).decode()
+
+
+def _as_bytes(text: str) -> QByteArray:
+    return QByteArray.fromBase64(text.encode(errors="ignore"))

@@ -1,0 +1,100 @@
+from pathlib import Path
+
+from PySide6.QtGui import QPalette
+from PySide6.QtWidgets import QApplication
+
+from app.engine.jobs import Load
+from app.engine.options import Speculation
+from app.settings import Settings, SettingsFile
+from app.ui.theme import DARK, Themes
+
+
+def open_settings(user, page):
+    user.press("Ctrl+,")
+    dialog = user.dialog()
+    user.click(page, dialog)
+    return dialog
+
+
+def enter(user, name, text, dialog):
+    user.find(name, dialog).setFocus()
+    user.press("Ctrl+A")
+    user.type(text)
+    user.press("Tab")
+
+
+def test_kflash_changes_mid_reply_with_no_reload_and_is_kept(user, launch):
+    reply = user.ask("Hello")
+    dialog = open_settings(user, "KFlash")
+    user.click("Use KFlash", dialog)
+    user.pick("Tree size", "8 rows", dialog)
+    assert user.worker.speculation == Speculation(enabled=False, rows=8)
+    assert reply.job.speculation is None
+    assert len(user.worker.of(Load)) == 1
+    user.quit()
+    assert launch().worker.speculation == Speculation(enabled=False, rows=8)
+
+
+def test_drafters_that_do_not_fit_are_disabled_with_the_reason(make_model, launch):
+    alpha = make_model("Alpha")
+    make_model("Small")
+    make_model("Foreign", vocabulary=("x", "y", "z"))
+    SettingsFile().store(Settings(model=alpha, model_folders=(str(Path(alpha).parent),)))
+    user = launch()
+    user.wait_for_model()
+    dialog = open_settings(user, "KFlash")
+    box = user.find("Drafter", dialog)
+    user.until(lambda: box.count() == 4)
+    foreign = box.model().item(3)
+    assert foreign.text().startswith("Foreign — ")
+    assert not foreign.isEnabled()
+    user.pick("Drafter", "Small", dialog)
+    user.until(lambda: user.worker.of(Load)[-1].spec.drafter)
+    user.pick("Kernels", "Stock MLX", dialog)
+    user.until(lambda: user.worker.of(Load)[-1].spec.kernels == "stock")
+    assert user.worker.of(Load)[-1].spec.drafter.name == "Small"
+
+
+def test_a_chats_options_beat_the_settings_which_beat_the_models(make_model, launch):
+    user = launch(make_model("Alpha", temperature=0.6, do_sample=True))
+    reply = user.ask("One")
+    assert reply.job.sampling.temperature == 0.6
+    user.finish(reply, "1")
+
+    dialog = open_settings(user, "Replies")
+    enter(user, "System prompt", "Be brief.", dialog)
+    user.click("Use the model’s recommended values", dialog)
+    enter(user, "Temperature", "1.2", dialog)
+    enter(user, "Seed", "soon", dialog)
+    assert "The seed must be a whole number" in user.text(dialog)
+    enter(user, "Seed", "7", dialog)
+    dialog.close()
+    user.activate(user.window)
+
+    user.click("Chat options")
+    dialog = user.dialog()
+    enter(user, "System prompt", "Be a pirate.", dialog)
+    user.click("Use the default values", dialog)
+    enter(user, "Top-k", "5", dialog)
+    user.click("Done", dialog)
+    user.activate(user.window)
+    own = user.ask("Two")
+    assert own.turns[0] == ("system", "Be a pirate.")
+    assert (own.job.sampling.temperature, own.job.sampling.top_k) == (1.2, 5)
+
+    user.press("Ctrl+N")
+    shared = user.ask("Three")
+    assert shared.turns[0] == ("system", "Be brief.")
+    assert (shared.job.sampling.seed, shared.job.sampling.top_k) == (7, 0)
+
+
+def test_theme_and_zoom(user):
+    size = user.editor.font().pixelSize()
+    user.press("Ctrl+=")
+    assert user.editor.font().pixelSize() > size
+    user.press("Ctrl+0")
+    assert user.editor.font().pixelSize() == size
+    user.pick("Theme", "Dark", open_settings(user, "Appearance"))
+    assert QApplication.palette().color(QPalette.ColorRole.Window).name() == DARK.background
+    user.quit()
+    Themes("light")

@@ -1,0 +1,79 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from app.chats.database import Database, StoreError
+from app.settings import SettingsFile
+
+FULL = "The disk is full. Free some space."
+
+
+@pytest.fixture
+def fill_disk(monkeypatch):
+    def refuse(*_, **__):
+        raise StoreError(FULL)
+
+    return lambda: monkeypatch.setattr(Database, "writing", refuse)
+
+
+def test_on_a_full_disk_the_message_stays_in_the_composer(user, fill_disk):
+    fill_disk()
+    user.send("Precious words")
+    assert FULL in user.banners
+    assert user.editor.toPlainText() == "Precious words"
+
+
+def test_on_a_full_disk_the_reply_stays_on_screen(user, fill_disk):
+    reply = user.ask("Hello")
+    fill_disk()
+    user.finish(reply, "Precious", " reply")
+    assert FULL in user.banners
+    user.press("Ctrl+N")
+    user.open_chat("Hello")
+    assert user.messages == ["Hello", "Precious reply"]
+
+
+def test_on_a_full_disk_an_edit_moves_to_the_composer(user, fill_disk):
+    user.exchange("Hello", "Hi")
+    fill_disk()
+    user.press("Up")
+    user.find("Edited message").setFocus()
+    user.type(" again")
+    user.press("Return")
+    assert user.editor.toPlainText() == "Hello again"
+
+
+def test_a_damaged_store_is_kept_and_the_backup_restored(user, launch, home):
+    user.exchange("Hello", "Hi")
+    user.quit()
+    (home / "chats.db").write_bytes(b"rubbish" * 1000)
+    again = launch()
+    assert "damaged" in again.banners
+    assert "Hello" in again.sidebar
+
+
+def test_a_newer_store_is_left_untouched_and_chatting_goes_on(user, launch, home):
+    user.quit()
+    with closing(sqlite3.connect(home / "chats.db")) as database:
+        database.execute("PRAGMA user_version = 999")
+    before = (home / "chats.db").read_bytes()
+    again = launch()
+    assert "newer" in again.banners
+    again.exchange("Hello", "Hi")
+    again.quit()
+    assert (home / "chats.db").read_bytes() == before
+
+
+def test_damaged_settings_give_defaults_and_a_notice(make_model, launch):
+    SettingsFile().path.write_text('{"version": 1, "text_zoom": 9000}')
+    assert "The settings file was damaged" in launch().banners
+
+
+def test_a_home_that_cannot_be_made_still_gives_a_window(make_model, launch, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("KFLASH_CHAT_HOME", str(tmp_path / "file" / "home"))
+    user = launch(make_model("Alpha"))
+    assert "only while this window is open" in user.banners
+    user.exchange("Hello", "Hi")
+    assert user.messages == ["Hello", "Hi"]
