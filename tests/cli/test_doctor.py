@@ -41,7 +41,7 @@ def test_it_examines_the_last_model_with_the_saved_settings(capsys, tmp_path):
 
 
 def test_a_model_that_cannot_use_trees_gets_its_reason_and_one_cost(capsys, tmp_path):
-    model = write_tiny_model("gpt2", tmp_path / "gpt2")
+    model = write_tiny_model("mamba", tmp_path / "mamba")
     assert run(["doctor", "--model", str(model.path)]) == 0
     text = capsys.readouterr().out
     assert "decodes plainly" in text
