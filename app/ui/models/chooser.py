@@ -3,17 +3,14 @@
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
+from PySide6.QtWidgets import QLineEdit, QWidget
 
 from app.errors import UserError
 from app.models.resolve import NotDownloadedError, find_model
 from app.ui.controls import IconButton, Label, button, column, row
+from app.ui.file_dialogs import choose_folder
 from app.ui.models.library import Library
 from app.ui.theme import Themes
-
-
-def ask_for_folder(parent: QWidget, title: str) -> str:
-    return QFileDialog.getExistingDirectory(parent, title, str(Path.home()))
 
 
 class Chooser(QWidget):
@@ -37,9 +34,11 @@ class Chooser(QWidget):
         self._error.hide()
 
     def _browse(self) -> None:
-        if folder := ask_for_folder(self, "Choose a Model’s Folder"):
-            self._field.setText(folder)
-            self._choose()
+        choose_folder(self, "Choose a Model’s Folder", self._take_folder)
+
+    def _take_folder(self, chosen: list[Path]) -> None:
+        self._field.setText(str(chosen[0]))
+        self._choose()
 
     def _choose(self) -> None:
         name = self._field.text().strip()

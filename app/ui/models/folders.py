@@ -5,7 +5,7 @@ from functools import partial
 from PySide6.QtWidgets import QWidget
 
 from app.ui.controls import ElidedLabel, IconButton, IconLabel, Label, button, column, row, styled
-from app.ui.models.chooser import ask_for_folder
+from app.ui.file_dialogs import choose_folder
 from app.ui.models.library import Library
 from app.ui.theme import Themes
 
@@ -43,5 +43,4 @@ class Folders(QWidget):
         return result
 
     def _add(self) -> None:
-        if folder := ask_for_folder(self, "Add a Folder of Models"):
-            self._library.add_folder(folder)
+        choose_folder(self, "Add a Folder of Models", lambda c: self._library.add_folder(c[0]))

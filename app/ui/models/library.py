@@ -1,7 +1,7 @@
 """The state that the welcome page, the library and the model picker share."""
 
-import os
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
@@ -87,8 +87,8 @@ class Library(QObject):
             self.dismiss(item.ref)
             self.background.run(partial(delete_model, item.local), self._deleted, self._not_deleted)
 
-    def add_folder(self, folder: str) -> None:
-        self._set_folders(tuple(dict.fromkeys((*self.folders, os.path.normpath(folder)))))
+    def add_folder(self, folder: Path) -> None:
+        self._set_folders(tuple(dict.fromkeys((*self.folders, str(folder)))))
 
     def remove_folder(self, folder: str) -> None:
         self._set_folders(tuple(each for each in self.folders if each != folder))

@@ -95,8 +95,11 @@ class Message(QWidget):
     def fit_body(self, width: int) -> int:
         raise NotImplementedError
 
-    def reveal(self, offset: int) -> int:
-        """Unfolds what hides a character of the source, and returns how far down it is."""
+    def uncover(self, offset: int) -> None:
+        """Unfolds what hides a character of the source."""
+        raise NotImplementedError
+
+    def height_of(self, offset: int) -> int:
         raise NotImplementedError
 
     def _show_footer(self) -> None:

@@ -63,9 +63,11 @@ class Prompt(Message):
         self._bubble = QRectF(prose.x() - across, y, prose.width() + 2 * across, bottom + down - y)
         return bottom + down
 
-    def reveal(self, offset: int) -> int:
+    def uncover(self, offset: int) -> None:
         if self._fold and not self._unfolded and offset >= FOLDED_TO:
             self._toggle()
+
+    def height_of(self, offset: int) -> int:
         return self.body.y() + self._prose.y() + self._prose.sheet.height_of(offset)
 
     def paintEvent(self, event: QPaintEvent) -> None:

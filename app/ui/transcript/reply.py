@@ -65,10 +65,12 @@ class Reply(Message):
             self.update()
         return max(y - GAP, 0)
 
-    def reveal(self, offset: int) -> int:
-        prose = self._answer if offset >= self._answer.base else self._reasoning
-        if prose is self._reasoning and not self._unfolded:
+    def uncover(self, offset: int) -> None:
+        if offset < self._answer.base and not self._unfolded:
             self._toggle()
+
+    def height_of(self, offset: int) -> int:
+        prose = self._answer if offset >= self._answer.base else self._reasoning
         return self.body.y() + prose.y() + prose.sheet.height_of(offset - prose.base)
 
     def paintEvent(self, event: QPaintEvent) -> None:

@@ -126,8 +126,11 @@ class Transcript(QWidget):
             matches = _find(query, self._entries[index].text)
             self._matches = {id: matches}
             self._refresh()
-            message = self._column.message(index)
-            self._column.show_part(index, message.reveal(matches[0][0]) if matches else 0)
+            y = 0
+            if matches:
+                self._column.message(index).uncover(matches[0][0])
+                y = self._column.message(index).height_of(matches[0][0])
+            self._column.show_part(index, y)
 
     def edit(self, id: int) -> None:
         if (index := self._indices.get(id)) is not None and not self._entries[index].streaming:

@@ -19,8 +19,8 @@ _MATHS = re.compile(
     | \\\[ (?P<bracketed>[^`]{_BODY}) \\\]
     | \\\( (?P<parenthesised>[^`]{_BODY}) \\\)
     # Prices and shell variables: the dollars hug the formula and touch no word outside it.
-    | (?<![A-Za-z0-9$]) \$ (?![\s,;:)]) (?P<hugged>(?:\\.|[^`$\n\\]){_BODY})
-      (?<![\s(/]) \$ (?![A-Za-z0-9$({{])
+    | (?<![A-Za-z0-9$]) \$ (?![\s,;:)] | [0-9][0-9.,]*[ ][a-z]{{2,}}[ ])
+      (?P<hugged>(?:\\.|[^`$\n\\]){_BODY}) (?<![\s(/]) \$ (?![A-Za-z0-9$({{])
     # Some models pad with spaces. Then it must be one letter, or look like TeX.
     | (?<![A-Za-z0-9$]) (?<![0-9][ ]) \$[ ]
       (?P<padded>[A-Za-z] | (?=[^$\n]{{0,200}}[\\=^_]) [^`$\n]{_BODY}) [ ]\$ (?![ ]?[0-9])

@@ -1,0 +1,196 @@
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from PySide6.QtCore import QObject, QPointF, Qt, QUrl, Slot
+from PySide6.QtGui import QColor, QDesktopServices, QGuiApplication
+
+from app.ui.transcript.text.formulas import Formulas
+from tests.ui.finding import click, find
+from tests.ui.transcript.helpers import (
+    area_of,
+    pixels,
+    point_on,
+    prompt,
+    reply,
+    shown,
+    stream,
+    texts_in_view,
+)
+from tests.ui.transcript.sources import chunked, long_soup, tidy
+
+LEFT = Qt.MouseButton.LeftButton
+
+
+def colours(prose, word):
+    image = prose.grab(area_of(prose, word).toAlignedRect()).toImage()
+    return {image.pixel(x, y) for x in range(image.width()) for y in range(image.height())}
+
+
+def typeset(qtbot, transcript):
+    return qtbot.waitSignal(transcript.findChild(Formulas).typeset, timeout=60_000)
+
+
+@pytest.fixture
+def opened(qapp):
+    class Browser(QObject):
+        @Slot(QUrl)
+        def open(self, url):
+            urls.append(url.toString())
+
+    urls, browser, schemes = [], Browser(), ("http", "https", "file")
+    for scheme in schemes:
+        QDesktopServices.setUrlHandler(scheme, browser, "open")
+    yield urls
+    for scheme in schemes:
+        QDesktopServices.unsetUrlHandler(scheme)
+
+
+def test_a_prompt_shows_as_typed_and_a_reply_as_markdown(open_transcript):
+    text = "Use Map<K, V> with **care**"
+    assert shown(open_transcript(prompt(text), reply(text))) == [text, "Use Map<K, V> with care"]
+
+
+def test_lists_and_tables_copy_as_plain_text(open_transcript):
+    transcript = open_transcript(reply("1. one\n   * two\n\n| a | b |\n|-|-|\n| c | d |"))
+    assert shown(transcript) == ["1. one\n  - two\n\na\tb\nc\td"]
+
+
+def test_code_is_coloured_and_its_button_copies_it_exactly(open_transcript, themes):
+    code = "def f():\n\treturn '🎉 a\xa0b' if x < 1 else None  "
+    transcript = open_transcript(
+        reply(f"- Try:\n  ```python\n  {code.replace(chr(10), chr(10) + '  ')}\n  ```")
+    )
+    click(transcript, "Copy code")
+    assert QGuiApplication.clipboard().text() == code
+    [prose] = texts_in_view(transcript)
+    assert colours(prose, "else") != colours(prose, "x <")
+    assert any(QColor(each).red() - QColor(each).green() > 60 for each in colours(prose, "else"))
+
+
+def test_a_formula_replaces_its_source_but_copies_as_it(open_transcript, qtbot):
+    text = "so $\\frac{\\alpha}{\\beta}$ holds"
+    transcript = open_transcript(reply("", streaming=True))
+    with typeset(qtbot, transcript):
+        stream(transcript, 2, [text])
+        [prose] = texts_in_view(transcript)
+        as_source = area_of(prose, "holds").left()
+    assert area_of(prose, "holds").left() < as_source / 2
+    assert len(colours(prose, "$\\frac{\\alpha}{\\beta}$")) > 1
+    assert shown(transcript) == [text]
+
+
+@pytest.mark.parametrize("tex", ["\\frac{a", "\\sqrt{" * 40 + "x" + "}" * 40, "\\text{你好}"])
+def test_a_formula_that_cannot_be_typeset_stays_as_written(open_transcript, qtbot, tex):
+    transcript = open_transcript(reply("", streaming=True))
+    with typeset(qtbot, transcript):
+        stream(transcript, 2, [f"${tex}$"])
+        before = pixels(texts_in_view(transcript)[0])
+    assert pixels(texts_in_view(transcript)[0]) == before
+
+
+def test_only_a_click_on_a_web_link_opens_it(open_transcript, qtbot, opened):
+    transcript = open_transcript(reply("[site](https://example.com/a) or [disk](file:///tmp)"))
+    [prose] = texts_in_view(transcript)
+    qtbot.mouseMove(prose, point_on(prose, "site"))
+    qtbot.mouseClick(prose, LEFT, pos=point_on(prose, "disk"))
+    assert opened == []
+    qtbot.mouseClick(prose, LEFT, pos=point_on(prose, "site"))
+    assert opened == ["https://example.com/a"]
+
+
+def test_the_keyboard_opens_a_link(open_transcript, qtbot, opened):
+    [prose] = texts_in_view(open_transcript(reply("See [site](https://example.com/a)")))
+    for key in (Qt.Key.Key_Right, Qt.Key.Key_Right, Qt.Key.Key_Return):
+        qtbot.keyClick(prose, key)
+    assert opened == ["https://example.com/a"]
+
+
+@pytest.mark.parametrize("word", ["pondering", "Title", "bold", "code", "cell", "print", "last"])
+def test_a_click_gives_the_offset_in_the_source(open_transcript, qtbot, word):
+    text = (
+        "<think>\n🎉 pondering</think>\n\n# Title\n> - 🎉 \\* **bold** [x](http://a.b) `` code ``"
+        "\n\na | b\n-|-\n🎉 | cell\n\n```py\n'🎉'; print(1)\n```\n" + "filler " * 120 + "last"
+    )
+    transcript = open_transcript(reply(text))
+    click(transcript, "Reasoning")
+    prose = next(each for each in texts_in_view(transcript) if word in each.source)
+    with qtbot.waitSignal(transcript.word_clicked) as signal:
+        qtbot.mouseClick(prose, LEFT, pos=point_on(prose, word))
+    assert signal.args == [2, text.index(word)]
+
+
+@pytest.mark.parametrize(("opening", "in_reasoning"), [("<think>", False), ("", True)])
+def test_reasoning_is_folded(open_transcript, opening, in_reasoning):
+    transcript = open_transcript(reply("", streaming=True, in_reasoning=in_reasoning))
+    stream(transcript, 2, f"{opening}Hmm.</thi")
+    assert shown(transcript) == []
+    assert find(transcript, "Thinking…")
+    stream(transcript, 2, "nk>Yes.")
+    assert shown(transcript) == ["Yes."]
+    click(transcript, "Reasoning")
+    assert shown(transcript) == ["Hmm.", "Yes."]
+
+
+def test_drafted_text_is_tinted_and_underlined_on_request(open_transcript, themes):
+    transcript = open_transcript(reply("<think>a</think>own ", streaming=True))
+    transcript.append_text(2, "guess mine", drafted_chars=5)
+    transcript.flush()
+    [prose] = texts_in_view(transcript)
+    wash, plain = QColor(themes.current.accent_soft).rgb(), colours(prose, "guess")
+    transcript.set_tint_drafted(True)
+    assert wash in colours(prose, "guess") - plain - colours(prose, "mine")
+    assert any(QColor(c).blue() - QColor(c).red() > 60 for c in colours(prose, "guess") - plain)
+
+
+def test_zoom_and_theme_apply_to_what_is_shown(open_transcript, themes):
+    transcript = open_transcript(reply("Some words"))
+    [prose] = texts_in_view(transcript)
+    width = area_of(prose, "words").width()
+    themes.set_zoom(2)
+    assert area_of(prose, "words").width() == pytest.approx(2 * width, rel=0.1)
+    themes.set_mode("dark")
+    assert QColor(themes.current.text).rgb() in colours(prose, "words")
+
+
+def test_the_pieces_of_a_long_paragraph_run_on_in_full_lines(open_transcript):
+    [prose] = texts_in_view(open_transcript(reply("".join(f"w{n:04} " for n in range(600)))))
+    areas = [area_of(prose, f"w{n:04}") for n in range(600)]
+    assert len(prose.sheet.boxes) > 3
+    for before, after in pairwise(areas):
+        if after.top() == before.top():
+            assert 0 < after.left() - before.right() < 10
+        else:
+            assert (after.left(), after.top()) == (0, before.bottom())
+            assert before.right() > prose.width() - 70
+
+
+def test_any_chunks_look_like_the_whole(open_transcript):
+    streamed, whole = open_transcript(), open_transcript()
+
+    @settings(max_examples=40)
+    @given(chunked(long_soup | tidy))
+    def check(chunks):
+        for transcript, text in ((streamed, ""), (whole, "".join(chunks))):
+            transcript.set_entries([])
+            transcript.set_entries([reply(text, streaming=True)])
+        stream(streamed, 2, chunks)
+        assert shown(streamed) == shown(whole)
+        assert [*map(pixels, texts_in_view(streamed))] == [*map(pixels, texts_in_view(whole))]
+
+    check()
+
+
+def test_fuzzed_markdown_draws_and_answers_the_pointer(open_transcript, full):
+    transcript = open_transcript()
+
+    @settings(max_examples=2000 if full else 40)
+    @given(long_soup)
+    def check(text):
+        transcript.set_entries([prompt(text), reply(text)])
+        assert not pixels(transcript).isNull()
+        for prose in texts_in_view(transcript):
+            for y in range(-10, prose.height() + 30, 37):
+                assert 0 <= prose.sheet.offset_near(QPointF(y % 700, y)) <= len(text)
+
+    check()
