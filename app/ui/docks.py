@@ -21,7 +21,7 @@ class SideDock(QDockWidget):
         self._no_title = QWidget(self)
         self.setTitleBarWidget(self._no_title)
         self.setFeatures(QDockWidget.DockWidgetFeature.DockWidgetClosable)
-        toggle.triggered.connect(self.setVisible)
+        toggle.triggered.connect(self.toggleViewAction().trigger)
         self.toggleViewAction().toggled.connect(toggle.setChecked)
 
 
