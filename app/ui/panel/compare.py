@@ -56,15 +56,15 @@ class CompareDialog(QDialog):
         self.setLayout(column(heading, STRETCH, self._body, STRETCH, footer, margins=24))
         self._heard.connect(self._hear)
         self.finished.connect(self._stop)
-        self._listening = True
+        self.running = True
         self._job = worker.submit(comparison_task(plan), self._relay)
 
     def _relay(self, event: Event) -> None:
-        if self._listening:
+        if self.running:
             self._heard.emit(event)
 
     def _stop(self) -> None:
-        self._listening = False
+        self.running = False
         self._worker.cancel(self._job)
 
     def _hear(self, event: Event) -> None:
@@ -78,6 +78,7 @@ class CompareDialog(QDialog):
             self._title.setText("The comparison did not finish")
             self._stage.setText(event.message if isinstance(event, Failed) else "It was stopped.")
         if isinstance(event, FinalEvent):
+            self.running = False
             self._progress.hide()
             self._close.setText("Close")
 

@@ -15,7 +15,7 @@ _PADDING = 7
 _MARK_WIDTH = 11
 _GAP = 5
 
-_MARKS = {
+_MARKS: dict[State, list[list[tuple[float, float]]]] = {
     State.ACCEPTED: [[(0, 0.3), (2.4, 2.8), (7, -2.8)]],
     State.REJECTED: [[(0.5, -2.7), (6, 2.7)], [(0.5, 2.7), (6, -2.7)]],
     State.OWN: [[(0, 0), (7, 0)], [(3.5, -3.5), (3.5, 3.5)]],

@@ -1,0 +1,111 @@
+"""What the panel costs: stalls and memory under a flood of rounds, and real decoding speed."""
+
+import argparse
+import itertools
+import json
+import subprocess
+import sys
+from statistics import geometric_mean, median
+from time import perf_counter, thread_time
+
+import psutil
+from PySide6.QtCore import Qt, QTimer
+
+from app.bench.prompts import shipped_prompts
+from app.engine.jobs import Task
+from app.engine.options import Sampling
+from app.engine.recording import Recording
+from app.ui.panel.panel import KFlashPanel
+from app.ui.theme import Themes
+from benchmarks.real_window import MODEL, application, pause, real_window
+from benchmarks.synthetic_rounds import synthetic_rounds
+
+ROUNDS_A_SECOND = 300
+WARM_UP_SECONDS = 3
+
+
+def flood(seconds: int, hidden: bool) -> None:
+    """Rounds of 32 nodes and 32 options, all in one reply."""
+    application()
+    panel, recording = KFlashPanel(Themes("light")), Recording()
+    panel.resize(420, 750)
+    panel.setVisible(not hidden)
+    panel.show_reply(recording)
+    rounds = itertools.cycle(synthetic_rounds(499))
+    began = last = perf_counter()
+    longest = 0.0
+
+    def tick() -> None:
+        nonlocal last, longest
+        now = perf_counter()
+        longest, last = max(longest, now - last), now
+        while len(recording) < (now - began) * ROUNDS_A_SECOND:
+            round_ = next(rounds)
+            recording.feed(round_)
+            panel.handle(round_)
+
+    timer = QTimer(interval=3, timerType=Qt.TimerType.PreciseTimer)
+    timer.timeout.connect(tick)
+    timer.start()
+    pause(1000 * WARM_UP_SECONDS)
+    print(f"Longest stall while the plots were imported and built: {1000 * longest:.0f} ms")
+    longest, busy, memory = 0.0, thread_time(), []
+    for _ in range(5):
+        pause(200 * seconds)
+        memory.append(psutil.Process().memory_info().rss / 2**20)
+    timer.stop()
+    print(f"{len(recording):,} rounds, stored in {len(recording.pack()) / 1024:.0f} KB")
+    print(f"Longest stall: {1000 * longest:.1f} ms")
+    print(f"UI thread busy: {(thread_time() - busy) / seconds:.1%}")
+    print("Memory after each fifth, MB:", *(f"{megabytes:.1f}" for megabytes in memory))
+    if not hidden:
+        print(f"One repaint: {median(repaint_ms(panel, place) for place in range(1, 100)):.1f} ms")
+
+
+def repaint_ms(panel: KFlashPanel, from_end: int) -> float:
+    began = perf_counter()
+    panel.player.seek(len(panel.player.recording) - from_end)
+    panel.refresh()
+    application().processEvents()
+    return 1000 * (perf_counter() - began)
+
+
+def decoding(model: str, tokens: int, count: int) -> None:
+    """The window, with its panel open, against `ask`, taking turns. Both start each reply cold."""
+    ratios = []
+    with real_window(model, (1400, 880)) as driver:
+        driver.session.preferences.update(sampling=Sampling())
+        driver.chat("Describe how a bicycle pump works.", tokens)
+        for name, text in shipped_prompts()[::2][:count]:
+            driver.session.bridge.worker.submit(Task(lambda decoder, _: decoder.forget_text()))
+            alone = ask(model, text, tokens)
+            shown = driver.chat(text, tokens).stats.decode_tok_s
+            ratios.append(shown / alone)
+            print(f"{name}: ask {alone:.1f} tok/s, window {shown:.1f} tok/s", flush=True)
+    print(f"The window keeps {geometric_mean(ratios):.1%} of the speed of ask")
+
+
+def ask(model: str, text: str, tokens: int) -> float:
+    command = [sys.executable, "-c", "from app.cli.main import main; main()", "ask", text]
+    flags = ["--json", "--model", model, "--max-tokens", str(tokens)]
+    result = subprocess.run([*command, *flags], capture_output=True, check=True)
+    return float(json.loads(result.stdout)["decode_tok_s"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["flood", "decoding"])
+    parser.add_argument("--seconds", type=int, default=30, help="of the flood")
+    parser.add_argument("--hidden", action="store_true", help="flood a hidden panel")
+    parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--max-tokens", type=int, default=96)
+    parser.add_argument("--prompts", type=int, default=6, help="how many to decode")
+    arguments = parser.parse_args()
+    if arguments.what == "flood":
+        flood(arguments.seconds, arguments.hidden)
+    else:
+        decoding(arguments.model, arguments.max_tokens, arguments.prompts)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,131 @@
+"""Makes the pictures of the docs, and the shipped recording, from real replies.
+
+Needs ImageMagick's `convert`. Run it on an idle machine: the pictures show measured speeds.
+"""
+
+import argparse
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from PySide6.QtCore import QPoint, QRect, QTimer
+from PySide6.QtGui import QPixmap
+from PySide6.QtWidgets import QWidget
+
+from app import paths
+from app.engine.events import Round
+from app.engine.options import Sampling
+from app.engine.recording import Recording
+from app.ui.panel.compare import CompareDialog
+from app.ui.panel.panel import REPAINT_MS, SAMPLE
+from app.ui.panel.round_view import RoundView
+from benchmarks.real_window import MODEL, Driver, pause, real_window, wait_until
+
+SIZE = 1280, 820
+SHARPNESS = 2
+
+EARLIER = "Why is the sky blue? Answer in a short paragraph."
+ANIMATED = "Write a Python function that checks whether a number is prime. Keep it short."
+PICTURED = """Add type hints and a docstring to this function.
+
+```python
+def count_words(lines):
+    counts = {}
+    for line in lines:
+        for word in line.lower().split():
+            counts[word] = counts.get(word, 0) + 1
+    return counts
+```"""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--out", type=Path, default=paths.asset("screenshots"))
+    parser.add_argument("--sample", action="store_true", help=f"also replace assets/{SAMPLE}")
+    arguments = parser.parse_args()
+    out = arguments.out
+    out.mkdir(parents=True, exist_ok=True)
+    with real_window(arguments.model, SIZE) as driver:
+        driver.session.preferences.update(theme="light", sampling=Sampling())
+        driver.chat(EARLIER)
+        animate(driver, out / "reply.gif")
+        driver.chat(PICTURED)
+        if arguments.sample:
+            paths.asset(SAMPLE).write_bytes(driver.window.panel_dock.panel.player.recording.pack())
+        picture_panel(driver, out)
+        picture_comparison(driver, out / "compare.png")
+
+
+def animate(driver: Driver, path: Path) -> None:
+    """In real time. Taking the frames slows the reply a little."""
+    frames: list[QPixmap] = []
+    window = driver.window
+    area = QRect(window.page.geometry().topLeft(), window.rect().bottomRight())
+    camera = QTimer(interval=REPAINT_MS)
+    camera.timeout.connect(lambda: frames.append(window.grab(area)))
+    camera.start()
+    driver.chat(ANIMATED)
+    pause(2 * REPAINT_MS)
+    camera.stop()
+    with TemporaryDirectory() as folder:
+        files = [f"{folder}/{number:04}.bmp" for number in range(len(frames))]
+        for frame, file in zip(frames, files, strict=True):
+            frame.save(file)
+        palette = f"{folder}/palette.gif"
+        convert(*files[len(files) // 2 :: 8], "-append", "+dither", "-colors", "127", palette)
+        timed = "-delay", str(REPAINT_MS // 10), *files[:-1], "-delay", "200", files[-1]
+        convert(*timed, "+dither", "-remap", palette, "-layers", "Optimize", str(path))
+
+
+def picture_panel(driver: Driver, out: Path) -> None:
+    panel = driver.window.panel_dock.panel
+    panel.player.seek(most_telling(panel.player.recording))
+    for theme in "dark", "light":
+        driver.session.preferences.update(theme=theme)
+        save(driver.window, out / f"window-{theme}.png")
+    view = panel.findChildren(RoundView)[-1]
+    save(panel, out / "panel.png")
+    for tab, name in enumerate(("budget", "by-rows", "calibration")):
+        view.tabs.setCurrentIndex(tab)
+        top, bottom = view.tabs.geometry().top(), view.reason.geometry().bottom()
+        area = QRect(0, view.y() + top - 8, panel.width(), bottom - top + 14)
+        save(panel, out / f"panel-{name}.png", area)
+
+
+def picture_comparison(driver: Driver, path: Path) -> None:
+    driver.window.menu.compare.trigger()
+    dialog = driver.window.findChildren(CompareDialog)[-1]
+    wait_until(lambda: not dialog.running)
+    save(dialog, path)
+    dialog.close()
+
+
+def most_telling(recording: Recording) -> int:
+    """A round that shows every state of a node, in a tree small enough to read."""
+
+    def merit(round_: Round) -> tuple[int, bool, int]:
+        accepted = len(round_.path) - 1
+        counts = accepted, round_.rows - 1 - accepted, len(round_.nodes) - round_.rows
+        shallow = max(node.depth for node in round_.nodes) <= 8
+        return sum(count > 0 for count in counts), shallow, sum(min(count, 3) for count in counts)
+
+    return max(range(len(recording)), key=lambda place: (merit(recording[place]), place))
+
+
+def save(widget: QWidget, path: Path, area: QRect | None = None) -> None:
+    pause(2 * REPAINT_MS)
+    area = area or widget.rect()
+    picture = QPixmap(area.size() * SHARPNESS)
+    picture.setDevicePixelRatio(SHARPNESS)
+    widget.render(picture, QPoint(), area)
+    picture.save(str(path))
+    convert(str(path), "+dither", "-colors", "255", "-strip", f"PNG8:{path}")
+
+
+def convert(*arguments: str) -> None:
+    subprocess.run(["convert", *arguments], check=True)
+
+
+if __name__ == "__main__":
+    main()
