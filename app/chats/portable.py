@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from pydantic import ConfigDict, with_config
+
 from app.chats.records import Attachment, ChatOptions, Draft, Reply, Speaker
 
 
@@ -17,6 +19,9 @@ class PortableMessage:
     rounds: bytes | None = None
 
 
+@with_config(
+    ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="strings")
+)
 @dataclass(frozen=True)
 class PortableChat:
     id: str

@@ -23,7 +23,7 @@ _UNSPACED = re.compile(
     "[\u00a9\u00ae\u00b0\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2100-\u2bff\u2e80-\u9fff"
     "\uac00-\ud7af\uf900-\ufaff\ufffd\U0001f000-\U0003ffff]+"
 )
-_PUNCTUATION = re.compile(r"[^\w\s]|_")
+_PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
 _MESSAGES = """
     SELECT chats.id, title, messages.id, messages.text FROM {source}
@@ -83,7 +83,7 @@ def _is_indexed(word: str) -> bool:
 def _phrase(word: str) -> str:
     """Quoted, so that operators are text. A word that may still be growing is a prefix."""
     spaced = _as_words(word).replace('"', " ")
-    return f'"{spaced}"*' if spaced[-1].isalnum() else f'"{spaced}"'
+    return f'"{spaced}"' + "*" * (unicodedata.category(spaced[-1])[0] in "LMN")
 
 
 def _candidates(db: sqlite3.Connection, expression: str) -> Iterator[sqlite3.Row]:

@@ -40,9 +40,9 @@ def auto_title(text: str, attachments: Sequence[Attachment] = ()) -> str:
     return title[: space if space > 0 else AUTO_TITLE_CHARS].rstrip(" ,;:") + "…"
 
 
-def fenced(text: str) -> str:
+def fenced(text: str, language: str = "") -> str:
     """A Markdown code block that nothing in `text` can close."""
     longest = max(map(len, re.findall(r"`+", text)), default=0)
     fence = "`" * max(3, longest + 1)
     body = text.removesuffix("\n")
-    return f"{fence}\n{body}\n{fence}"
+    return f"{fence}{language}\n{body}\n{fence}"

@@ -1,0 +1,1 @@
+"""One file for each format that chats are imported from or exported to."""

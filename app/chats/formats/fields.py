@@ -1,0 +1,46 @@
+"""Reading other programs' JSON, in which any field may be missing or of another type."""
+
+import hashlib
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from app.chats.text import well_formed
+
+Json = dict[str, Any]
+
+LAST_SECOND = 32_503_680_000  # the year 3000
+
+
+def as_dict(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def as_text(value: object) -> str:
+    return well_formed(value) if isinstance(value, str) else ""
+
+
+def as_id(value: object) -> str:
+    return str(value) if type(value) is int else as_text(value)
+
+
+def as_time(value: object) -> float | None:
+    """Seconds since 1970, from seconds, milliseconds or ISO 8601."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return as_time(float(value))
+        with suppress(ValueError, OverflowError):
+            moment = datetime.fromisoformat(value)
+            return as_time(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+    elif isinstance(value, int | float) and 1 < value < LAST_SECOND * 1000:
+        return float(value) if value < LAST_SECOND else value / 1000
+    return None
+
+
+def fingerprint(*facts: object) -> str:
+    """An id for what has none, the same however the file was saved."""
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]

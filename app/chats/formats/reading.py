@@ -1,0 +1,103 @@
+"""Telling the formats apart, and reading the chats of one JSON file."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from app.chats import limits
+from app.chats.formats import chatgpt, lm_studio, native
+from app.chats.formats.fields import Json, as_dict, as_list, as_text
+from app.chats.formats.json_stream import JsonStream, Unreadable
+from app.chats.portable import PortableChat
+from app.chats.text import auto_title
+from app.errors import UserError
+
+Parser = Callable[[Json], PortableChat]
+
+STRANGERS_BEFORE_GIVING_UP = 100
+MOST_FIELDS = 200  # at the top of a file
+_UNKNOWN = "it is not an export of KFlash Chat, ChatGPT or LM Studio"
+
+
+class Skipped(NamedTuple):
+    title: str
+    reason: str
+
+
+def read_chats(stream: JsonStream) -> Iterator[PortableChat | Skipped]:
+    """A UserError, which is a clause about the file, ends it after the chats that came before."""
+    if not stream.peek():
+        raise UserError("it is empty")
+    while start := stream.peek():  # more than one document: JSON Lines, or files joined together
+        if start == "[":
+            yield from _foreign(stream.items())
+        elif start == "{":
+            yield from _object(stream)
+        else:
+            raise UserError("it is not JSON, or has something after its JSON")
+
+
+def _object(stream: JsonStream) -> Iterator[PortableChat | Skipped]:
+    fields: Json = {}
+    for key in stream.keys():  # noqa: SIM118  (not a dict)
+        is_ours = fields.get("format") == native.FORMAT and "version" in fields
+        if key == "chats" and is_ours and stream.peek() == "[":
+            native.check_header(fields)
+            yield from (_parsed(native.parse, item) for item in stream.items())
+            fields[key] = []
+        else:
+            fields[key] = stream.value()
+        if len(fields) > MOST_FIELDS:
+            raise UserError(_UNKNOWN)
+    broken = next((value for value in fields.values() if isinstance(value, Unreadable)), None)
+    if broken:
+        raise UserError(broken.reason)
+    if fields.get("format") == native.FORMAT:  # an editor may have sorted the header to the end
+        native.check_header(fields)
+        if not isinstance(fields.get("chats"), list):
+            raise UserError("it has no list of chats")
+        yield from (_parsed(native.parse, item) for item in fields["chats"])
+    else:
+        yield from _foreign(as_list(fields.get("conversations")) or [fields])
+
+
+def _foreign(items: Iterable[object]) -> Iterator[PortableChat | Skipped]:
+    """Strangers are bad chats if there are real ones among them; otherwise the file is wrong."""
+    strangers: list[Skipped] = []
+    recognised = False
+    for item in items:
+        fields = as_dict(item)
+        source = next((each for each in (lm_studio, chatgpt) if each.matches(fields)), None)
+        if source is None:
+            strangers.append(_skipped(item, "it is not a chat"))
+        else:
+            recognised = True
+            yield from strangers
+            strangers.clear()
+            yield _parsed(source.parse, item)
+        if len(strangers) > STRANGERS_BEFORE_GIVING_UP:
+            raise UserError(_UNKNOWN)
+    if strangers and not recognised:
+        reason = strangers[0].reason
+        raise UserError(_UNKNOWN if reason == "it is not a chat" else reason)
+    yield from strangers
+
+
+def _parsed(parse: Parser, item: object) -> PortableChat | Skipped:
+    if not isinstance(item, dict):
+        return _skipped(item, "it is not a chat")
+    try:
+        chat = parse(item)
+    except UserError as error:
+        return _skipped(item, str(error).rstrip("."))
+    if any(len(message.text) > limits.MESSAGE_CHARS for message in chat.messages):
+        return _skipped(item, f"a message has over {limits.MESSAGE_CHARS:,} characters")
+    if chat.title.strip() or parse is native.parse:
+        return chat
+    return replace(chat, title=auto_title(chat.messages[0].text))
+
+
+def _skipped(item: object, reason: str) -> Skipped:
+    fields = as_dict(item)
+    title = auto_title(as_text(fields.get("title") or fields.get("name")))
+    return Skipped(title, item.reason if isinstance(item, Unreadable) else reason)

@@ -1,0 +1,115 @@
+"""Bringing chats in. Each comes whole or not at all, and bringing it again changes nothing."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from app.chats import transfer
+from app.chats.database import StoreError
+from app.chats.formats.json_stream import JsonStream
+from app.chats.formats.reading import Skipped, read_chats
+from app.chats.portable import PortableChat
+from app.chats.sources import Source, sources_in, unpacking
+from app.chats.store import ChatStore
+from app.chats.text import one_line
+from app.engine.jobs import Report
+from app.errors import UserError
+
+BATCH_MESSAGES = 500
+BATCH_BYTES = 2_000_000
+PAUSE_S = 0.005  # between batches, so that a window that is saving gets its turn
+MOST_SKIPPED = 10_000
+
+
+@dataclass(frozen=True)
+class ImportResult:
+    added: int
+    updated: int  # already there, and given new messages
+    unchanged: int
+    skipped: list[str]  # a line for each chat that was left out
+    failed: list[str]  # a line for each file that could not be read to its end
+
+    def summary(self) -> str:
+        others = {
+            "updated": self.updated,
+            "already here": self.unchanged,
+            "skipped": len(self.skipped),
+        }
+        counts = "".join(f", {count:,} {what}" for what, count in others.items() if count)
+        return f"Imported {self.added:,} chat{'s' * (self.added != 1)}{counts}."
+
+
+def import_files(
+    store: ChatStore, paths: Sequence[Path], report: Report | None = None
+) -> ImportResult:
+    """Raises only if the store cannot be written; what is wrong with a file is in the result."""
+    run = _Import(store, report or (lambda stage, fraction: None))
+    for place, path in enumerate(paths):
+        with run.noting_failure(str(path)), sources_in(path) as sources:
+            total, done = sum(source.size for source in sources) or 1, 0
+            for source in sources:
+                with run.noting_failure(source.name):
+                    run.read(source, (place + done / total) / len(paths), 1 / total / len(paths))
+                done += source.size
+    counts = run.outcomes
+    return ImportResult(
+        counts["added"], counts["updated"], counts["unchanged"], run.skipped, run.failed
+    )
+
+
+class _Import:
+    def __init__(self, store: ChatStore, report: Report) -> None:
+        self.outcomes: Counter[transfer.Outcome] = Counter()
+        self.skipped: list[str] = []
+        self.failed: list[str] = []
+        self._store = store
+        self._report = report
+
+    @contextmanager
+    def noting_failure(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except StoreError:
+            raise
+        except UserError as error:
+            self.failed.append(one_line(f"Could not import {name}: {error}."))
+
+    def read(self, source: Source, start: float, per_byte: float) -> None:
+        """Reports progress from `start`, going up by `per_byte`."""
+        with unpacking(), source.open() as file:
+            stream = JsonStream(file)
+            self._report("Importing chats", start)
+            for batch in self._batches(stream, source.name):
+                with self._store.database.writing() as db:
+                    outcomes = [transfer.merge(db, chat) for chat in batch]
+                self.outcomes.update(outcomes)
+                self._report("Importing chats", min(1.0, start + stream.bytes_read * per_byte))
+
+    def _batches(self, stream: JsonStream, name: str) -> Iterator[list[PortableChat]]:
+        batch: list[PortableChat] = []
+        messages = began_at = 0
+        try:
+            with unpacking():
+                for number, chat in enumerate(read_chats(stream), 1):
+                    if isinstance(chat, Skipped):
+                        self._skip(number, chat, name)
+                        continue
+                    batch.append(chat)
+                    messages += 1 + len(chat.messages)
+                    if messages > BATCH_MESSAGES or stream.bytes_read - began_at > BATCH_BYTES:
+                        yield batch
+                        batch, messages, began_at = [], 0, stream.bytes_read
+                        time.sleep(PAUSE_S)
+        except UserError:
+            yield batch  # the chats before the fault still come in
+            raise
+        yield batch
+
+    def _skip(self, number: int, chat: Skipped, name: str) -> None:
+        if len(self.skipped) >= MOST_SKIPPED:
+            raise UserError(f"more than {MOST_SKIPPED:,} chats are unreadable")
+        title = f" ({chat.title})" if chat.title else ""
+        self.skipped.append(one_line(f"Skipped chat {number}{title} of {name}: {chat.reason}."))
