@@ -2,25 +2,26 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import mlx.core as mx
-import mlx.nn as nn
 
 from app.engine.drafters.block.config import BlockConfig, Json, misfit, parse_config
 from app.engine.drafters.block.drafter import BlockDrafter
-from app.engine.drafters.block.model import BlockModel
 from app.engine.drafters.block.weights import read_model
 from app.engine.drafters.protocol import DrafterError
+from app.engine.jobs import Report
 from app.engine.options import Bits, Checkpoint
-
-if TYPE_CHECKING:
-    from app.engine.target.model import LanguageModel
-
-_GROUP = 64
+from app.engine.target.model import LanguageModel
+from app.engine.target.quantize import quantize
+from app.engine.target.weights import read_weights
 
 
-def load_block_drafter(checkpoint: Checkpoint, target: "LanguageModel", bits: Bits) -> BlockDrafter:
+def load_block_drafter(
+    checkpoint: Checkpoint,
+    target: LanguageModel,
+    bits: Bits,
+    report: Report = lambda stage, fraction: None,
+) -> BlockDrafter:
     """Raises DrafterError, with the reason, for a drafter that cannot serve this target."""
     published = _read_config(checkpoint.path)
     if reason := misfit(published, target.config):
@@ -29,19 +30,20 @@ def load_block_drafter(checkpoint: Checkpoint, target: "LanguageModel", bits: Bi
         raise DrafterError("its variant is not supported (it has a mask_embedding.pt)")
     try:
         drafter = _build(checkpoint.path, parse_config(published), target, bits)
+        read_weights(drafter.model, lambda _, fraction: report("Loading the drafter", fraction))
         _try_once(drafter)
     except (ArithmeticError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise DrafterError("its weights are damaged or do not match its config.json") from error
     return drafter
 
 
-def _build(folder: Path, config: BlockConfig, target: "LanguageModel", bits: Bits) -> BlockDrafter:
+def _build(folder: Path, config: BlockConfig, target: LanguageModel, bits: Bits) -> BlockDrafter:
     # Never the target's float16. On a CPU, bfloat16 is slow and NVFP4 has no quick kernel.
     on_gpu = target.kernels.on_gpu
     dtype = mx.bfloat16 if on_gpu else mx.float32
     model = read_model(folder, config, target.vocab_size, dtype, keep_packed=on_gpu)
     if bits != "none":
-        _quantize(model, 8 if bits == "8" else 4)
+        quantize(model, 8 if bits == "8" else 4)
     target.kernels.prepare(model)
     return BlockDrafter(model, target, dtype)
 
@@ -58,22 +60,8 @@ def _read_config(folder: Path) -> Json:
     return config
 
 
-def _quantize(model: BlockModel, bits: int) -> None:
-    def choose(path: str, module: nn.Module) -> bool | dict[str, int]:
-        if not isinstance(module, nn.Linear | nn.Embedding) or module.weight.shape[1] % _GROUP:
-            return False
-        # A round reads little of the tables and the scorer, so fewer bits would save it no time.
-        is_bulk = path.startswith("backbone.") and isinstance(module, nn.Linear)
-        return {"group_size": _GROUP, "bits": bits if is_bulk else 8}
-
-    nn.quantize(model, class_predicate=choose)
-
-
 def _try_once(drafter: BlockDrafter) -> None:
-    """Reads the weights and runs a pass, so that a fault shows now and not during a reply."""
-    for module in drafter.model.modules():
-        # One module at a time, so that few unquantized matrices are in memory at once.
-        mx.eval([value for value in module.values() if isinstance(value, mx.array)])
+    """Runs a pass, so that a fault shows now and not during a reply."""
     state = drafter.new_state()
     state.extend([0], mx.ones((1, len(drafter.tap_layers) * drafter.model.config.hidden_size)))
     state.expand(0, [()])

@@ -39,6 +39,10 @@ class BlockModel(nn.Module):
         self.backbone = Backbone(config, vocab_size)
         self.scorer = SCORERS[config.kind](config, vocab_size)
 
+    def quant_predicate(self, path: str, layer: nn.Module) -> bool | dict[str, int]:
+        """A round reads little of the tables and the scorer, so fewer bits would save no time."""
+        return (path.startswith("backbone.") and isinstance(layer, nn.Linear)) or {"bits": 8}
+
     def predict(
         self, anchor: int, context: RowBuffer, caches: Sequence[LayerCache], target: Tables
     ) -> Slots:

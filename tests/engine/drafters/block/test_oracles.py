@@ -7,6 +7,7 @@ import pytest
 from app.engine.drafters.block.config import parse_config
 from app.engine.drafters.block.drafter import BlockDrafter
 from app.engine.drafters.block.weights import read_model
+from app.engine.kernels import choose_kernels
 from tests.engine.drafters.block import oracle
 from tests.engine.drafters.block.oracle import assert_close
 
@@ -35,6 +36,13 @@ def check_all_rounds(drafter, name):
 @pytest.mark.parametrize("name", oracle.NAMES)
 def test_every_round_matches(name):
     check_all_rounds(oracle.load(name), name)
+
+
+@pytest.mark.parametrize("name", oracle.NAMES)
+def test_this_machines_kernels_keep_it_close(name):
+    target = oracle.Tables(name)
+    target.kernels = choose_kernels("auto")
+    assert agreement(oracle.load(name, target, bits="8"), name) > 0.98
 
 
 @pytest.mark.parametrize("name", PACKED)
