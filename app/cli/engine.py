@@ -50,7 +50,7 @@ def wait_for(
     worker.submit(job, inbox.put)
     while not isinstance(event := inbox.get(), events.FinalEvent):
         if isinstance(event, events.Progress):
-            is_slow = event.fraction is not None and not event.stage.startswith("Loading")
+            is_slow = not isinstance(job, Load) or event.stage.startswith("Quantizing")
             (status.progress if is_slow else status.passing)(event.stage, event.fraction)
         elif isinstance(event, events.Prefill):
             status.passing("Reading the prompt", event.done / event.total)

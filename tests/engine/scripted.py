@@ -92,11 +92,11 @@ class _ScriptedState:
     def __init__(self, guess):
         self._guess = guess
         self._length = 0
-        self._ran = False
+        self._ahead = ()
 
     def candidates(self, path):
-        ahead = [self._guess(self._length + depth) for depth in range(1, len(path) + 2)]
-        return [(ahead[-1], 0.999)] if self._ran and list(path) == ahead[:-1] else []
+        on_script = self._ahead and path == self._ahead[: len(path)]
+        return [(self._ahead[len(path)], 0.999)] if on_script else []
 
     def extend(self, tokens, taps):
         self.rewind(self._length + len(tokens))
@@ -105,10 +105,10 @@ class _ScriptedState:
         return False
 
     def rewind(self, length):
-        self._length, self._ran = length, False
+        self._length, self._ahead = length, ()
 
     def can_expand(self, path):
-        return not self._ran and not path
+        return not self._ahead and not path
 
     def expand(self, anchor, paths):
-        self._ran = True
+        self._ahead = tuple(self._guess(self._length + depth) for depth in range(1, 34))

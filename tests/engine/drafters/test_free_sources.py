@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,7 +23,7 @@ def test_lookup_prefers_the_longest_match_and_follows_it():
 def test_lookup_proposes_only_what_followed_the_last_token(text, split):
     lookup = Lookup(text[:split])
     lookup.extend(text[split:])
-    followers = {after for before, after in zip(text, text[1:], strict=False) if before == text[-1]}
+    followers = {after for before, after in pairwise(text) if before == text[-1]}
     proposed = lookup.candidates(())
     assert set(tokens_of(proposed)) <= followers
     assert bool(proposed) == bool(followers)

@@ -1,0 +1,90 @@
+import io
+import json
+import shutil
+
+import pytest
+
+from app import __version__
+from app.cli.main import run
+from tests.engine.tiny_models import write_tiny_model
+
+JSON_KEYS = {
+    *("text", "token_ids", "prompt_tokens", "finish_reason", "rounds", "tokens_per_round"),
+    *("ms_per_round", "decode_tok_s", "ttft_ms", "total_ms", "kflash", "drafter", "kernels"),
+    "notices",
+}
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    return write_tiny_model("qwen3", tmp_path_factory.mktemp("tiny"), max_position_embeddings=256)
+
+
+@pytest.fixture
+def ask(tiny, capsys):
+    def ask(*arguments, model=tiny.path):
+        status = run(["ask", "--model", str(model), "--max-tokens", "12", *arguments])
+        return status, *capsys.readouterr()
+
+    return ask
+
+
+def test_the_real_model_answers_the_same_on_and_off(ask, small_model, home):
+    flags = ["Why is the sky blue?", "--temp", "0.7", "--seed", "3", "--json"]
+    on = json.loads(ask(*flags, "--rows", "4", model=small_model.path)[1])
+    off = json.loads(ask(*flags, "--kflash", "off", model=small_model.path)[1])
+    assert set(on) == JSON_KEYS
+    assert (on["kflash"], off["kflash"]) == (True, False)
+    assert on["token_ids"] == off["token_ids"]
+    assert (len(on["token_ids"]), on["finish_reason"], off["rounds"]) == (12, "length", 12)
+    assert not list(home.glob("chats*"))
+
+
+def test_stdout_holds_only_the_reply_and_stdin_is_the_same_prompt(ask, monkeypatch):
+    text = json.loads(ask("héllo", "--json")[1])["text"]
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("héllo".encode())))
+    assert ask("-")[:2] == (0, text + "\n")
+
+
+def test_an_attachment_joins_the_prompt(ask, tmp_path):
+    (tmp_path / "a.txt").write_text("twenty more letters.", "utf-16")
+    bare = json.loads(ask("hi", "--json")[1])
+    attached = json.loads(ask("hi", "--json", "--attach", str(tmp_path / "a.txt"))[1])
+    assert attached["prompt_tokens"] > bare["prompt_tokens"] + 20
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        ([" "], 1, "empty"),
+        (["x" * 300], 1, "context holds 256"),
+        (["hi", "--attach", "/no/such/file.txt"], 1, "file.txt"),
+        (["hi", "--temp", "-1"], 2, "temperature must be between 0 and 5"),
+        (["hi", "--top-p", "nan"], 2, "Top-p"),
+        (["hi", "--rows", "33"], 2, "between 1 and 32"),
+        (["hi", "--rows", "many"], 2, "--rows"),
+        (["hi", "--max-tokens", "0"], 2, "token limit"),
+        (["hi", "--bits", "3"], 2, "--bits"),
+        (["hi", "--frobnicate"], 2, "--frobnicate"),
+    ],
+)
+def test_bad_input_is_one_line_that_names_the_cause(ask, arguments, status, cause):
+    result, out, err = ask("--bits", "none", *arguments)
+    assert (result, out) == (status, "")
+    assert err.count("\n") == 1
+    assert cause in err
+
+
+def test_a_missing_and_a_half_downloaded_model(ask, tiny, tmp_path):
+    half = shutil.copytree(tiny.path, tmp_path / "half")
+    weights = half / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-5000])
+    for folder in (tmp_path / "missing", half):
+        status, out, err = ask("hi", model=folder)
+        assert (status, out, err.count("\n")) == (1, "", 1)
+        assert folder.name in err
+
+
+def test_version(capsys):
+    assert run(["--version"]) == 0
+    assert capsys.readouterr().out == f"kflash-chat {__version__}\n"
