@@ -149,6 +149,7 @@ class _Download:
         with closing(chunks), self._partial(file).open("ab") as out:
             for chunk in chunks:
                 out.write(chunk)
+                out.flush()
                 if out.tell() > file.size:
                     break
                 self._report()

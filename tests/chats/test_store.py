@@ -1,0 +1,184 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from app.chats import limits
+from app.chats.dates import date_group
+from app.chats.records import Attachment, Chat, ChatOptions, Draft, Reply
+from app.chats.store import ChatStore
+from app.chats.turns import dropped_messages, to_turns
+from app.engine.jobs import Turn
+from app.errors import UserError
+from tests.chats.samples import CODE, STATS, converse, exported, rich_chat, texts, titles
+
+
+def test_everything_is_there_after_a_restart():
+    with ChatStore(pytest.fail) as store:
+        chat = rich_chat(store)
+        store.save_draft(None, Draft("Not sent yet"))
+        before = exported(store)
+    with ChatStore(pytest.fail) as store:
+        assert exported(store) == before
+        question, answer = store.branch(chat)
+        assert question.attachments == (Attachment("notes.txt", "café\n```\n"),)
+        assert answer.reply == Reply("SmolLM2 1.7B", "stop", "", STATS, in_reasoning=True)
+        assert answer.has_rounds
+        assert store.rounds(answer.id) == b"\x00\xff packed"
+        assert store.chat(chat).options.sampling.top_k == 40
+        assert (store.draft(chat).text, store.draft(None).text) == ("And sets?", "Not sent yet")
+
+
+def test_an_edit_is_a_branch_and_the_old_one_comes_back_whole(store):
+    chat = converse(store, "a", "b", "c", "d")
+    old = store.branch(chat)[2]
+    new = store.add_message(chat, old.parent, "user", "C")
+    assert texts(store, chat) == ["a", "b", "C"]
+    assert store.branch(chat)[2].siblings == (old.id, new)
+    store.select(chat, old.id)
+    assert texts(store, chat) == ["a", "b", "c", "d"]
+    store.select(chat, old.parent)
+    assert texts(store, chat) == ["a", "b", "c", "d"]
+
+
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=15))
+def test_any_message_of_any_tree_can_be_shown_under_its_ancestors(store, picks):
+    chat, paths = store.create_chat(), {None: []}
+    for pick in picks:
+        parent = list(paths)[pick % len(paths)]
+        added = store.add_message(chat, parent, "user", "x")
+        paths[added] = [*paths[parent], added]
+    for message, path in list(paths.items())[1:]:
+        store.select(chat, message)
+        assert [shown.id for shown in store.branch(chat)][: len(path)] == path
+
+
+def test_a_reply_is_live_to_its_writer_and_interrupted_until_it_ends(store):
+    chat = converse(store, "Hi")
+    writer = store.start_reply(chat, store.branch(chat)[0].id, "model")
+    writer.append("Hel")
+    assert store.branch(chat)[1].reply.ending is None
+    with ChatStore(pytest.fail) as after_a_crash:
+        cut = after_a_crash.branch(chat)[1]
+        assert (cut.text, cut.reply.ending) == ("Hel", "interrupted")
+        assert after_a_crash.search("hel")[0].message == writer.message
+    writer.append("lo")
+    assert texts(store, chat) == ["Hi", "Hello"]
+    writer.finish("length")
+    more = store.continue_reply(writer.message)
+    more.append(" the")
+    more.finish("stop", text=" there")
+    assert texts(store, chat) == ["Hi", "Hello there"]
+    assert store.branch(chat)[1].reply == Reply("model", "stop")
+
+
+def test_appending_does_not_wait_for_another_writer_and_loses_nothing(store):
+    chat = converse(store, "Hi")
+    writer = store.start_reply(chat, store.branch(chat)[0].id, "model")
+    with closing(sqlite3.connect(store.database.path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        writer.append("one ")
+    writer.append("two")
+    assert texts(store, chat)[1] == "one two"
+
+
+@given(st.text(st.characters(codec="utf-8")))
+def test_any_text_comes_back_exactly(store, text):
+    assert texts(store, converse(store, text, f"\0{text}\0")) == [text, f"\0{text}\0"]
+
+
+def test_half_a_surrogate_pair_costs_only_itself(store):
+    odd = "a\ud800b \ud83d\ude00"
+    chat = store.create_chat(ChatOptions(odd))
+    question = store.add_message(chat, None, "user", odd, [Attachment(odd, odd)])
+    store.start_reply(chat, question, odd).append(odd)
+    store.save_draft(chat, Draft(odd))
+    assert texts(store, chat) == ["a\ufffdb 😀"] * 2
+    assert store.draft(chat).text == store.chat(chat).options.system_prompt == "a\ufffdb 😀"
+    assert store.search(odd)
+
+
+@pytest.mark.parametrize(
+    ("message", "title"),
+    [
+        ("  Why is the\nsky blue?", "Why is the sky blue?"),
+        ("```python\ndef f(): pass\n```", "def f(): pass"),
+        ("word " * 30, "word " * 8 + "word…"),
+        ("字" * 60, "字" * 48 + "…"),
+        ("", "notes.txt"),
+    ],
+)
+def test_the_first_message_gives_the_title(store, message, title):
+    chat = store.create_chat()
+    first = store.add_message(chat, None, "user", message, [Attachment("notes.txt", "x")])
+    store.add_message(chat, first, "user", "Later")
+    assert store.chat(chat).title == title
+
+
+def test_pinned_chats_come_first_then_the_latest(store):
+    first, second, _, _ = (converse(store, name) for name in "abcd")
+    store.pin(first, True)
+    store.add_message(second, None, "user", "again")
+    assert titles(store) == ["a", "b", "d", "c"]
+    assert [chat.title for chat in store.chats(limit=2, offset=1)] == ["b", "d"]
+
+
+def test_a_deletion_can_be_undone_until_the_store_closes():
+    with ChatStore(pytest.fail) as store:
+        kept, gone = converse(store, "kept"), rich_chat(store)
+        store.delete(kept)
+        store.delete(gone)
+        assert (titles(store), store.search("kept")) == ([], [])
+        ChatStore(pytest.fail).close()  # a command beside the window
+        store.undelete(kept)
+    with ChatStore(pytest.fail) as store:
+        store.undelete(gone)
+        assert (titles(store), store.search("map")) == (["kept"], [])
+        with pytest.raises(UserError, match="no longer exists"):
+            store.branch(gone)
+
+
+def test_an_overlong_message_is_refused_with_both_sizes(store):
+    with pytest.raises(UserError, match=r"10,000,001 characters .* 10,000,000"):
+        converse(store, "x" * (limits.MESSAGE_CHARS + 1))
+
+
+def test_threads_can_write_at_once(store):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda number: converse(store, f"{number:02}", "b"), range(20)))
+    assert sorted(titles(store)) == [f"{number:02}" for number in range(20)]
+
+
+@pytest.mark.parametrize(
+    ("when", "group"),
+    [
+        ("2026-03-11 09:00", "Today"),
+        ("2026-03-10 00:00", "Today"),
+        ("2026-03-09 23:59", "Yesterday"),
+        ("2026-03-03 12:00", "Previous 7 days"),
+        ("2026-03-02 12:00", "Previous 30 days"),
+        ("2025-12-31 12:00", "December 2025"),
+    ],
+)
+def test_chats_are_grouped_by_calendar_day(when, group):
+    moment, now = datetime.fromisoformat(when).timestamp(), datetime(2026, 3, 10, 0, 5)
+    assert date_group(Chat(1, "", 0, moment), now) == group
+    assert date_group(Chat(1, "", 0, moment, pinned=True), now) == "Pinned"
+
+
+def test_a_branch_becomes_turns(store):
+    assert to_turns(store.branch(rich_chat(store)), "Be brief.") == (
+        Turn("system", "Be brief."),
+        Turn("user", "File: notes.txt\n````\ncafé\n```\n````\n\nHow do I map keys? 你好世界 😀"),
+        Turn("assistant", f"<think>\nA map.</think>{CODE}"),
+    )
+
+
+def test_an_empty_reply_leaves_the_turns_alternating(store):
+    messages = store.branch(converse(store, "a", "", "b", "c", "d"))
+    assert to_turns(messages) == (Turn("user", "a\n\nb"), Turn("assistant", "c"), Turn("user", "d"))
+    assert [dropped_messages(messages, turns) for turns in range(4)] == [0, 3, 4, 5]
