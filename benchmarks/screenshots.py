@@ -4,6 +4,7 @@ Needs ImageMagick's `convert`. Run it on an idle machine: the pictures show meas
 """
 
 import argparse
+import os
 import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +14,7 @@ from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QWidget
 
 from app import paths
+from app.chats.records import Draft
 from app.engine.events import Round
 from app.engine.options import Sampling
 from app.engine.recording import Recording
@@ -43,18 +45,24 @@ def main() -> None:
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--out", type=Path, default=paths.asset("screenshots"))
     parser.add_argument("--sample", action="store_true", help=f"also replace assets/{SAMPLE}")
+    parser.add_argument("--only", choices=["animation", "stills", "comparison"])
     arguments = parser.parse_args()
+    os.environ["QT_SCALE_FACTOR"] = str(SHARPNESS)
     out = arguments.out
     out.mkdir(parents=True, exist_ok=True)
     with real_window(arguments.model, SIZE) as driver:
         driver.session.preferences.update(theme="light", sampling=Sampling())
         driver.chat(EARLIER)
-        animate(driver, out / "reply.gif")
-        driver.chat(PICTURED)
-        if arguments.sample:
-            paths.asset(SAMPLE).write_bytes(driver.window.panel_dock.panel.player.recording.pack())
-        picture_panel(driver, out)
-        picture_comparison(driver, out / "compare.png")
+        if arguments.only in (None, "animation"):
+            animate(driver, out / "reply.gif")
+        if arguments.only in (None, "stills"):
+            driver.chat(PICTURED)
+            recording = driver.window.panel_dock.panel.player.recording
+            if arguments.sample:
+                paths.asset(SAMPLE).write_bytes(recording.pack())
+            picture_panel(driver, out)
+        if arguments.only in (None, "comparison"):
+            picture_comparison(driver, out / "compare.png")
 
 
 def animate(driver: Driver, path: Path) -> None:
@@ -63,19 +71,26 @@ def animate(driver: Driver, path: Path) -> None:
     window = driver.window
     area = QRect(window.page.geometry().topLeft(), window.rect().bottomRight())
     camera = QTimer(interval=REPAINT_MS)
-    camera.timeout.connect(lambda: frames.append(window.grab(area)))
+    camera.timeout.connect(lambda: frames.append(frame(window, area)))
     camera.start()
     driver.chat(ANIMATED)
     pause(2 * REPAINT_MS)
     camera.stop()
     with TemporaryDirectory() as folder:
         files = [f"{folder}/{number:04}.bmp" for number in range(len(frames))]
-        for frame, file in zip(frames, files, strict=True):
-            frame.save(file)
+        for picture, file in zip(frames, files, strict=True):
+            picture.save(file)
         palette = f"{folder}/palette.gif"
         convert(*files[len(files) // 2 :: 8], "-append", "+dither", "-colors", "127", palette)
         timed = "-delay", str(REPAINT_MS // 10), *files[:-1], "-delay", "200", files[-1]
         convert(*timed, "+dither", "-remap", palette, "-layers", "Optimize", str(path))
+
+
+def frame(widget: QWidget, area: QRect) -> QPixmap:
+    """At one pixel a point, to keep the animation small."""
+    picture = QPixmap(area.size())
+    widget.render(picture, QPoint(), area)
+    return picture
 
 
 def picture_panel(driver: Driver, out: Path) -> None:
@@ -94,6 +109,8 @@ def picture_panel(driver: Driver, out: Path) -> None:
 
 
 def picture_comparison(driver: Driver, path: Path) -> None:
+    driver.session.conversation.open(None)
+    driver.session.conversation.set_draft(Draft(PICTURED))
     driver.window.menu.compare.trigger()
     dialog = driver.window.findChildren(CompareDialog)[-1]
     wait_until(lambda: not dialog.running)
@@ -107,7 +124,7 @@ def most_telling(recording: Recording) -> int:
     def merit(round_: Round) -> tuple[int, bool, int]:
         accepted = len(round_.path) - 1
         counts = accepted, round_.rows - 1 - accepted, len(round_.nodes) - round_.rows
-        shallow = max(node.depth for node in round_.nodes) <= 8
+        shallow = max(node.depth for node in round_.nodes) <= 6 and len(round_.nodes) <= 12
         return sum(count > 0 for count in counts), shallow, sum(min(count, 3) for count in counts)
 
     return max(range(len(recording)), key=lambda place: (merit(recording[place]), place))
@@ -115,11 +132,7 @@ def most_telling(recording: Recording) -> int:
 
 def save(widget: QWidget, path: Path, area: QRect | None = None) -> None:
     pause(2 * REPAINT_MS)
-    area = area or widget.rect()
-    picture = QPixmap(area.size() * SHARPNESS)
-    picture.setDevicePixelRatio(SHARPNESS)
-    widget.render(picture, QPoint(), area)
-    picture.save(str(path))
+    widget.grab(area or widget.rect()).save(str(path), quality=90)
     convert(str(path), "+dither", "-colors", "255", "-strip", f"PNG8:{path}")
 
 

@@ -85,10 +85,9 @@ def _from_json(path: Path, text: str) -> list[tuple[str, str]]:
 
 
 def _named(path: Path, number: int, item: object) -> tuple[str, str]:
-    if isinstance(item, str):
-        return "", item
-    if isinstance(item, dict) and isinstance(item.get("prompt"), str):
-        return str(item.get("name") or ""), item["prompt"]
+    name, text = (item.get("name"), item.get("prompt")) if isinstance(item, dict) else ("", item)
+    if isinstance(text, str) and text.strip():
+        return str(name or ""), text
     raise UserError(
-        f'In {path}, item {number} is not a prompt. Use a string, or an object with "prompt".'
+        f'In {path}, item {number} is not a prompt. Use some text, or an object with "prompt".'
     )

@@ -1,5 +1,6 @@
 """A reply's rounds, kept compactly while it is written and stored with it afterwards."""
 
+import io
 import json
 import struct
 import zlib
@@ -64,6 +65,7 @@ class Recording:
         self._block_ends: list[int] = []
         self._tail: list[Round] = []
         self._figures = np.zeros(64, FIGURES)
+        self._text = io.StringIO(newline="")
         self._count = 0
         self._tree_bytes = 0
         self._dropped_blocks = 0
@@ -115,6 +117,14 @@ class Recording:
         ends = self._start + np.cumsum(self.figures["chars"])
         return min(int(np.searchsorted(ends, offset, side="right")), self._count - 1)
 
+    def text_before(self, place: int, most: int) -> str:
+        """The last characters that the rounds before this one wrote."""
+        end = int(self.figures["chars"][:place].sum())
+        start = self._text.seek(max(0, end - most))
+        text = self._text.read(end - start)
+        self._text.seek(0, io.SEEK_END)
+        return text
+
     def drafted_spans(self) -> list[tuple[int, int]]:
         """The [start, end) ranges of the reply's text that accepted drafts wrote."""
         chars, drafted = self.figures["chars"], self.figures["drafted_chars"]
@@ -157,6 +167,7 @@ class Recording:
         times = round_.draft_ms, round_.verify_ms, round_.commit_ms
         self._figures[self._count] = (*counts, expected, *times)
         self._count += 1
+        self._text.write(round_.text)
 
     def _add_block(self, block: _Block) -> None:
         self._blocks.append(block)
@@ -174,6 +185,7 @@ class Recording:
         if rest and self._tail:
             self._tail[-1] = replace(self._tail[-1], text=self._tail[-1].text + rest)
             self._figures["chars"][self._count - 1] += len(rest)
+            self._text.write(rest)
 
 
 def _check_header(data: bytes) -> int:

@@ -10,8 +10,9 @@ from app.ui.panel.chart import Chart, frame, pen, round_ticks
 from app.ui.theme import Theme
 
 _HOVER_PIXELS = 14
+_WIDE = 370
 # Where a label may go, from its point: the first place that is free.
-_LABEL_PLACES = [(0, 12), (0, -12), (0, 23), (0, -23), (13, 6), (-13, -6), (0, 34), (0, -34)]
+_LABEL_PLACES = [(0, 12), (0, -12), (0, 23), (0, -23), (13, 6), (-13, -6)]
 
 
 class BudgetPlot(Chart):
@@ -37,25 +38,23 @@ class BudgetPlot(Chart):
         if self._round is None or not self._round.options:
             return
         options, rows, rate = self._round.options, self._round.rows, self._round.rate
-        costs = round_ticks(max(option.cost_ms for option in options) * 1.04, 5)
-        tokens = round_ticks(max(2, max(option.expected for option in options) * 1.12), 4)
-        area = QRectF(24, 22, self.width() - 30, self.height() - 40)
-        frame(self.view, area, (0, costs[-1]), (0, tokens[-1]))
+        costs = [option.cost_ms for option in options]
+        margin = 0.1 * max(max(costs) - min(costs), 0.2 * max(costs), 0.1)
+        x_range = max(0, min(costs) - 1.5 * margin), max(costs) + margin
+        y_range = 0, max(2, 1.3 * max(option.expected for option in options))
+        area = QRectF(24, 18, self.width() - 26, self.height() - 36)
+        frame(self.view, area, x_range, y_range)
 
         def place(cost: float, expected: float) -> QPointF:
-            x, y = cost / costs[-1] * area.width(), expected / tokens[-1] * area.height()
-            return QPointF(area.left() + x, area.bottom() - y)
+            across = (cost - x_range[0]) / (x_range[1] - x_range[0])
+            up = expected / y_range[1]
+            return QPointF(area.left() + across * area.width(), area.bottom() - up * area.height())
 
-        self.rule(area, [place(0, tick).y() for tick in tokens])
-        for tick in tokens[1:]:
-            self.captions.put(f"{tick:g}", area.left() - 6, place(0, tick).y(), 1)
-        for tick in costs[:-1]:
-            self.captions.put(f"{tick:g}", place(tick, 0).x(), area.bottom() + 10)
-        self.captions.put(f"{costs[-1]:g} ms", area.right(), area.bottom() + 10, 1)
-        title = self.captions.put("Tokens expected", 0, 7, 0)
-        key = self.captions.put("● measured   ○ estimated   ╌ current speed", self.width(), 7, 1)
-        title.setVisible(not title.collidesWithItem(key))
-
+        self._draw_axes(
+            area,
+            {tick: place(tick, 0).x() for tick in round_ticks(*x_range, 6)},
+            {tick: place(0, tick).y() for tick in round_ticks(*y_range, 4)},
+        )
         self._points = {option: place(option.cost_ms, option.expected) for option in options}
         self.points.setData(
             x=[option.cost_ms for option in options],
@@ -68,14 +67,26 @@ class BudgetPlot(Chart):
         if chosen is not None:
             self.chosen.setPos(self._points[chosen])
             at_zero = chosen.expected - rate * chosen.cost_ms
-            self.rate_line.setLine(0, at_zero, costs[-1], at_zero + rate * costs[-1])
-        self._label_points(rows, area.adjusted(-4, -8, 6, 2))
+            self.rate_line.setLine(0, at_zero, x_range[1], at_zero + rate * x_range[1])
+        self._label_points(rows, area.adjusted(-4, -4, 2, 2))
 
     def explain(self, pointer: QPointF | None) -> str:
         if pointer is None or not self._points:
             return ""
         distance, option = min((QLineF(pointer, at).length(), o) for o, at in self._points.items())
         return words.option_details(option) if distance <= _HOVER_PIXELS else ""
+
+    def _draw_axes(self, area: QRectF, xs: dict[float, float], ys: dict[float, float]) -> None:
+        """The ticks map values to pixels."""
+        self.rule(area, list(ys.values()))
+        for tick, y in ys.items():
+            self.captions.put(f"{tick:g}", area.left() - 6, y, 1)
+        for tick, x in xs.items():
+            self.captions.put(f"{tick:g} ms", min(x, self.width() - 20), area.bottom() + 10)
+        key = "● measured   ○ estimated   ╌ current speed"
+        title = "Tokens expected, by cost" if self.width() >= _WIDE else "Tokens"
+        self.captions.put(title, 0, 7, 0)
+        self.captions.put(key, self.width(), 7, 1)
 
     def _label_points(self, chosen: int, area: QRectF) -> None:
         """The choice, plain decoding and round counts first; a label never covers another."""

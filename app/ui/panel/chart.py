@@ -33,12 +33,11 @@ def pen(colour: str, width: float = 1.0, *, dashed: bool = False, cosmetic: bool
     return result
 
 
-def round_ticks(highest: float, count: int) -> list[float]:
-    """From 0 to at least `highest`, in about `count` steps of 1, 2 or 5 times a power of ten."""
-    highest = max(highest, 1e-3)
-    power = 10.0 ** math.floor(math.log10(highest / count))
-    step = next(power * size for size in (1, 2, 5, 10, 20) if power * size * count >= highest)
-    return [step * number for number in range(math.ceil(highest / step) + 1)]
+def round_ticks(low: float, high: float, count: int) -> list[float]:
+    """At most `count` steps within the range, each 1, 2 or 5 times a power of ten."""
+    power = 10.0 ** math.floor(math.log10((high - low) / count))
+    step = next(power * size for size in (1, 2, 5, 10, 20) if power * size * count >= high - low)
+    return [step * number for number in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
 class Texts:

@@ -48,7 +48,7 @@ class Legend(QWidget):
                 painter.setPen(style.outline)
                 painter.setBrush(style.fill)
                 swatch = _SWATCH.translated(place)
-                painter.drawRoundedRect(swatch, style.radius * 0.6, style.radius * 0.6)
+                painter.drawRoundedRect(swatch, style.radius * 0.55, style.radius * 0.55)
                 shape = mark(state).translated(swatch.center() - QPointF(3.4, 0))
                 painter.strokePath(shape, pen(style.soft_ink.name(), 1.3))
                 painter.setPen(QColor(self._theme.muted))

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QLayout, QSizePolicy, QWidget
 from app import paths
 from app.engine.events import Acceptance, Calibration, Event, Loaded, Round, Unloaded
 from app.engine.recording import Recording
-from app.ui.controls import STRETCH, Label, column, row, styled
+from app.ui.controls import ElidedLabel, Label, column, row, styled
 from app.ui.panel import exports, words
 from app.ui.panel.figures import Figures
 from app.ui.panel.header import Header
@@ -231,9 +231,10 @@ class KFlashPanel(QWidget):
         styled(self, "side")
         self.setAccessibleName("KFlash panel")
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
-        self.setMinimumSize(340, 570)
+        self.setMinimumSize(340, 480)
         self._sample_note = QWidget()
-        note = Label("Recording", "badge"), Label(SAMPLE_NOTE, "caption"), STRETCH
+        note = Label("Recording", "badge"), ElidedLabel(SAMPLE_NOTE, "caption")
+        note[1].setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         self._sample_note.setLayout(row(*note))
         self._figures = Figures()
         self._header = self._make_header()

@@ -3,8 +3,15 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QTabBar, QToolButton, QWidget
+from PySide6.QtGui import QKeyEvent, QResizeEvent
+from PySide6.QtWidgets import (
+    QScrollArea,
+    QSizePolicy,
+    QStackedWidget,
+    QTabBar,
+    QToolButton,
+    QWidget,
+)
 
 from app.engine.events import Acceptance
 from app.engine.recording import Recording
@@ -16,6 +23,7 @@ from app.ui.panel.legend import Legend
 from app.ui.panel.rows_plot import RowsPlot
 from app.ui.panel.shares import SharesBar
 from app.ui.panel.tree_view import TreeView
+from app.ui.panel.written_line import WrittenLine
 from app.ui.theme import Theme
 
 _TABS = {
@@ -49,7 +57,9 @@ class Caption(Label):
         self.setFixedHeight(lines * self.fontMetrics().lineSpacing() + 2)
 
 
-class RoundView(QWidget):
+class RoundView(QScrollArea):
+    """Scrolls only where the panel is too short for its parts."""
+
     def __init__(
         self, theme: Theme, reset: Callable[[], None], changed: Callable[[], None]
     ) -> None:
@@ -57,11 +67,11 @@ class RoundView(QWidget):
         self.story, self.reason = Caption("story"), Caption("reason")
         self.tree = TreeView(theme)
         self.tree.explained.connect(self.story.note)
-        self.shares = SharesBar(theme)
+        self.written, self.shares = WrittenLine(theme), SharesBar(theme)
         self.budget, self.by_rows = BudgetPlot(theme), RowsPlot(theme)
         self.calibration = CalibrationPlot(theme)
         self._plots = QStackedWidget()
-        self._plots.setMinimumHeight(96)
+        self._plots.setMinimumHeight(112)
         self._plots.setMaximumHeight(260)
         self.tabs = QTabBar(expanding=False, usesScrollButtons=False)
         self.tabs.setAccessibleName("Views of the budget")
@@ -82,6 +92,7 @@ class RoundView(QWidget):
         round_ = recording[place]
         self.story.say(words.story(round_))
         self.tree.show_round(round_)
+        self.written.show_round(recording, place)
         self.shares.show_round(round_)
         self._plots.setCurrentIndex(self.tabs.currentIndex())
         plot = self._plots.currentWidget()
@@ -97,14 +108,23 @@ class RoundView(QWidget):
                 f"tokens a round, and got {so_far['tokens'].mean():.2f}."
             )
 
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        event.ignore()  # the arrows step through rounds instead of scrolling
+
     def _lay_out(self, theme: Theme) -> None:
         card = styled(QWidget(), "card")
         legend = row(Legend(theme), margins=(8, 0, 4, 0))
-        card.setLayout(column(self.tree, legend, spacing=4, margins=(4, 8, 4, 6)))
+        written = row(self.written, margins=(8, 0, 8, 0))
+        card.setLayout(column(written, self.tree, legend, spacing=4, margins=(4, 8, 4, 6)))
         for flexible in self.tree, self._plots:
             flexible.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         tabs = row(self.tabs, STRETCH, self._reset)
         whole = column(self.story, card, self.shares, 4, tabs, self._plots, self.reason, spacing=6)
-        whole.setStretchFactor(card, 7)
-        whole.setStretchFactor(self._plots, 4)
-        self.setLayout(whole)
+        whole.setStretchFactor(card, 2)
+        whole.setStretchFactor(self._plots, 1)
+        content = styled(QWidget(), "side")
+        content.setLayout(whole)
+        self.setWidget(content)
+        self.setWidgetResizable(True)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)

@@ -1,21 +1,20 @@
 """Where a round's nodes go: a column a position, wrapped like text when the tree is deep."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
 from app.engine.events import Round
 
-NODE_HEIGHT = 22
-LANE = 26
+LANE_GAP = 4
 HEADING = 17
-COLUMN_GAP = 16
-BAND_GAP = 6
-MARGIN = 10  # also holds the ends of the edges that wrap
+COLUMN_GAP = 14
+BAND_GAP = 3
+MARGIN = 9  # also holds the ends of the edges that wrap
 
-_SCALES = (1.0, 0.9, 0.82, 0.75, 0.68, 0.6, 0.5, 0.4)
-_SMALLEST_UNWRAPPED = 0.8  # a slightly smaller tree in one piece reads better than a wrapped one
+_SCALES = (0, 1.0, 0.85, 0.72, 0.6, 0.45)  # to wrap for; 0 does not wrap
+_READABLE = 0.82  # the first arrangement at least this large is taken
 
 
 class State(Enum):
@@ -24,6 +23,13 @@ class State(Enum):
     REJECTED = "rejected"
     CUT = "cut"
     OWN = "model’s own"
+
+
+class Form(Enum):
+    """A node's probability goes under its token or beside it. The value is the node's height."""
+
+    STACKED = 32  # narrow, for deep trees
+    INLINE = 21  # low, for bushy ones
 
 
 class Box(NamedTuple):
@@ -35,6 +41,7 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
+    form: Form
     boxes: list[Box]  # by row
     headings: list[Box]  # by depth
     width: float
@@ -55,51 +62,80 @@ def parents(round_: Round) -> list[int]:
     return [*(node.parent for node in round_.nodes), round_.path[-1]]
 
 
-def lay_out(round_: Round, widths: Sequence[float], view: tuple[float, float]) -> Layout:
+def lay_out(
+    round_: Round, width_of: Callable[[int, Form], float], view: tuple[float, float]
+) -> Layout:
     """The arrangement that shows the whole tree largest in a view of this width and height."""
-    links = parents(round_)
-    columns = _columns(links, first={*round_.path, len(round_.nodes)})
-    best = _arrange(columns, links, widths, view, float("inf"))
-    if best.scale >= _SMALLEST_UNWRAPPED:
-        return best
-    for scale in _SCALES:
-        if scale > best.scale * 1.05:
-            wrapped = _arrange(columns, links, widths, view, view[0] / scale)
-            best = max(best, wrapped, key=lambda layout: layout.scale)
-    return best
-
-
-def _columns(links: Sequence[int], first: set[int]) -> list[list[int]]:
-    """Rows by depth. What the round wrote comes first, so it reads along the top."""
+    links, written = parents(round_), {*round_.path, len(round_.nodes)}
     children: list[list[int]] = [[] for _ in links]
-    for row in sorted(range(1, len(links)), key=lambda row: row not in first):
+    # What the round wrote comes first, so that it reads along the top.
+    for row in sorted(range(1, len(links)), key=lambda row: row not in written):
         children[links[row]].append(row)
     columns = [[0]]
     while following := [child for row in columns[-1] for child in children[row]]:
         columns.append(following)
-    return columns
+    tried: list[Layout] = []
+    for form in Form:
+        widths = [max(width_of(row, form) for row in column) for column in columns]
+        for scale in _SCALES:
+            if not scale or scale > 1.05 * max(layout.scale for layout in tried):
+                wrap_at = view[0] / scale if scale else float("inf")
+                tried.append(_arrange(children, columns, widths, form, view, wrap_at))
+                if tried[-1].scale >= _READABLE:
+                    return tried[-1]
+    return max(tried, key=lambda layout: layout.scale)
 
 
 def _arrange(
+    children: Sequence[Sequence[int]],
     columns: Sequence[Sequence[int]],
-    links: Sequence[int],
     widths: Sequence[float],
+    form: Form,
     view: tuple[float, float],
     wrap_at: float,
 ) -> Layout:
-    boxes = [Box(0, 0, 0)] * len(links)
+    boxes = [Box(0, 0, 0)] * len(children)
     headings: list[Box] = []
-    x, top, band, right, bottom = float(MARGIN), 0.0, 0, 0.0, 0.0
-    for column in columns:
-        width = max(widths[row] for row in column)
-        if headings and x + width + MARGIN > wrap_at:
-            x, top, band = MARGIN, bottom + BAND_GAP, band + 1
-        headings.append(Box(x, top, width, band))
-        y = top + HEADING
-        for row in column:
-            y = max(y, boxes[links[row]].y) if row else y
-            boxes[row] = Box(x, y, width, band)
-            y += LANE
-        right, bottom = max(right, x + width + MARGIN), max(bottom, y)
+    bottom = right = 0.0
+    lane = form.value + LANE_GAP
+    for band, depths in enumerate(_bands(widths, wrap_at)):
+        top, x = bottom + BAND_GAP if band else 0.0, float(MARGIN)
+        lanes = _lanes(children, columns[depths[0]], len(depths))
+        for depth in depths:
+            headings.append(Box(x, top, widths[depth], band))
+            for row in columns[depth]:
+                boxes[row] = Box(x, top + HEADING + lane * lanes[row], widths[depth], band)
+            x += widths[depth] + COLUMN_GAP
+        right = max(right, x - COLUMN_GAP + MARGIN)
+        bottom = top + HEADING + lane * (max(lanes.values()) + 1)
+    return Layout(form, boxes, headings, right, bottom, min(1.0, view[0] / right, view[1] / bottom))
+
+
+def _bands(widths: Sequence[float], wrap_at: float) -> list[list[int]]:
+    """The depths on each line."""
+    bands: list[list[int]] = [[]]
+    x = float(MARGIN)
+    for depth, width in enumerate(widths):
+        if bands[-1] and x + width + MARGIN > wrap_at:
+            bands.append([])
+            x = MARGIN
+        bands[-1].append(depth)
         x += width + COLUMN_GAP
-    return Layout(boxes, headings, right, bottom, min(1.0, view[0] / right, view[1] / bottom))
+    return bands
+
+
+def _lanes(children: Sequence[Sequence[int]], roots: Sequence[int], columns: int) -> dict[int, int]:
+    """A node is level with its first child, so the edges of two families never meet."""
+    lanes: dict[int, int] = {}
+    free = [0] * columns
+
+    def place(row: int, column: int, highest: int) -> int:
+        lane = max(highest, free[column])
+        if column + 1 < columns and children[row]:
+            lane = min([place(child, column + 1, lane) for child in children[row]])
+        lanes[row], free[column] = lane, lane + 1
+        return lane
+
+    for root in roots:
+        place(root, 0, 0)
+    return lanes

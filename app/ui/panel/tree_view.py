@@ -9,7 +9,7 @@ from app.engine.events import Round
 from app.ui.panel import tree_layout, words
 from app.ui.panel.chart import Canvas, Texts, pen
 from app.ui.panel.node_item import NodeFonts, NodeItem
-from app.ui.panel.tree_layout import HEADING, MARGIN, NODE_HEIGHT, Box, State
+from app.ui.panel.tree_layout import HEADING, MARGIN, Box, Layout, State
 from app.ui.theme import Theme
 
 _DIMMED = 0.22
@@ -30,7 +30,7 @@ class TreeView(Canvas):
     def __init__(self, theme: Theme) -> None:
         super().__init__(theme, "Candidate tree", theme.surface)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.setMinimumHeight(80)
+        self.setMinimumHeight(130)
         self.view = pg.ViewBox(enableMenu=False, invertY=True, defaultPadding=0)
         self.view.sigRangeChangedManually.connect(self.handled)
         self.setCentralItem(self.view)
@@ -61,16 +61,18 @@ class TreeView(Canvas):
             return
         states = tree_layout.states(round_)
         labels = [*(node.label for node in round_.nodes), round_.own_label]
-        chances = ["", *(words.percent(node.path_p) for node in round_.nodes[1:]), ""]
+        chances = ["", *(words.percent(node.path_p) for node in round_.nodes[1:]), "own"]
         contents = list(zip(states, map(words.readable, labels), chances, strict=True))
-        widths = [self._fonts.width(*content) for content in contents]
-        layout = tree_layout.lay_out(round_, widths, (self.width(), self.height()))
+        size = self.width(), self.height()
+        layout = tree_layout.lay_out(
+            round_, lambda row, form: self._fonts.width(*contents[row], form), size
+        )
         self._light(None)
         self._take_nodes(len(contents))
         for node, content, box in zip(self.nodes, contents, layout.boxes, strict=True):
-            node.present(*content, box.width)
+            node.present(*content, box.width, layout.form)
             node.setPos(box.x, box.y)
-        self._draw_edges(states, tree_layout.parents(round_), layout.boxes)
+        self._draw_edges(states, tree_layout.parents(round_), layout)
         self.headings.begin()
         for depth, box in enumerate(layout.headings):
             self.headings.put(words.column_name(depth), box.x + 2, box.y + HEADING / 2 - 1, 0)
@@ -145,16 +147,16 @@ class TreeView(Canvas):
             spare.hide()
         self.nodes = self._pool[:count]
 
-    def _draw_edges(self, states: list[State], parents: list[int], boxes: list[Box]) -> None:
+    def _draw_edges(self, states: list[State], parents: list[int], layout: Layout) -> None:
+        boxes, middle = layout.boxes, layout.form.value / 2 + 0.5
         paths = {state: QPainterPath() for state in State}
         for state, parent, box in zip(states[1:], parents[1:], boxes[1:], strict=True):
-            _add_edge(paths[state], boxes[parent], box)
+            _add_edge(paths[state], boxes[parent], box, middle)
         for state, path in paths.items():
             self._edges[state].setPath(path)
 
 
-def _add_edge(path: QPainterPath, parent: Box, child: Box) -> None:
-    middle = NODE_HEIGHT / 2 + 0.5
+def _add_edge(path: QPainterPath, parent: Box, child: Box, middle: float) -> None:
     x0, y0, x1, y1 = parent.x + parent.width, parent.y + middle, child.x, child.y + middle
     path.moveTo(x0, y0)
     if parent.band != child.band:  # leaves on the right and comes back on the left

@@ -50,8 +50,10 @@ def assert_tree_is_clean(tree):
         assert node.isVisible()
         assert QRectF(tree.rect()).contains(node.sceneBoundingRect())
         texts = [text for text in (node.token, node.probability) if text.text()]
-        assert all(node.sceneBoundingRect().contains(text.sceneBoundingRect()) for text in texts)
-        assert_apart(texts)
+        # A line's box has blank rows above and below its glyphs, more of them in CJK fonts.
+        inks = [text.mapRectToParent(text.boundingRect()).adjusted(0, 2, 0, -2) for text in texts]
+        assert all(node.boundingRect().contains(ink) for ink in inks)
+        assert len(inks) == 1 or not inks[0].intersects(inks[1])
 
 
 def assert_tree_shows(tree, round_):

@@ -107,6 +107,26 @@ def test_a_character_of_a_stored_reply_leads_to_its_round(panel):
     reading.assert_tree_shows(view_of(panel).tree, ROUNDS[11])
 
 
+def test_the_reply_so_far_leads_up_to_the_round(panel):
+    texts = ("The sky", 0), (" is\n  very blue", 10), (".", 0)
+    pairs = zip(ROUNDS, texts, strict=False)
+    show(panel, [replace(r, text=text, drafted_chars=drafted) for r, (text, drafted) in pairs])
+    panel.player.seek(1)
+    settle(panel)
+    parts = [" ".join(part.split()) for part in view_of(panel).written.parts]
+    assert parts == ["The sky", "is ↵ very", "blue"]
+
+
+def test_the_shipped_reply_plays_labelled_as_a_recording(panel, qtbot):
+    control(panel, "Play a recorded reply").click()
+    panel.show_reply(None)
+    wait_for(qtbot, panel, "Recording\nA real reply")
+    assert panel.player.moving
+    panel.player.seek(5)
+    settle(panel)
+    reading.assert_tree_shows(view_of(panel).tree, panel.player.recording[5])
+
+
 def test_the_switch_and_the_off_page(panel, qtbot):
     with qtbot.waitSignal(panel.kflash_toggled) as toggled:
         control(panel, "KFlash").click()
