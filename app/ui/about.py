@@ -15,7 +15,7 @@ class AboutDialog(QDialog):
         logo = QLabel()
         logo.setPixmap(icons.app_icon().pixmap(QSize(96, 96), self.devicePixelRatioF()))
         licences = (
-            f"Free software under the MIT licence. Built with MLX and mlx-lm (MIT), and with "
+            f"Free software under the MIT licence. Built with MLX (MIT), and with "
             f"Qt {qVersion()} and PySide6, which are used under the GNU LGPL version 3."
         )
         labels = (

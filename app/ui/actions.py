@@ -28,7 +28,7 @@ class Actions(QObject):
         self.new_chat = new("&New Chat", "Ctrl+N")
         self.attach = new("&Attach Files…", "Ctrl+O")
         self.import_files = new("&Import Chats…")
-        self.import_folder = new("Import a &Folder of Chats…")
+        self.import_folder = new("Import from &LM Studio or a Folder…")
         self.export_all_markdown = new("As &Markdown…")
         self.export_all_json = new("As &JSON…")
         self.settings = new("&Settings…", "Ctrl+,", role=Role.PreferencesRole)

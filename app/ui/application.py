@@ -32,11 +32,23 @@ def run(model: str | None, drafter: str | None) -> int:
     if not instance.claim(model):
         return 0
     sys.setswitchinterval(SWITCH_INTERVAL)
-    try:
-        with asyncio.Runner(loop_factory=partial(QEventLoop, application)) as runner:
-            runner.run(_live(instance, model, drafter))
-    finally:
-        instance.release()
+    with QEventLoop(application) as loop:
+        asyncio.set_event_loop(loop)
+        session = Session(Worker())
+        window = MainWindow(session)
+        start = partial(session.start, model, drafter)
+        window.painted.connect(start, Qt.ConnectionType.QueuedConnection)
+        window.closed.connect(loop.stop)
+        instance.relaunched.connect(partial(_wake, window, session))
+        # Not after the loop: when a Mac quits the app from the Dock, the loop may never return.
+        shut_down = partial(_shut_down, session, instance)
+        application.aboutToQuit.connect(shut_down, Qt.ConnectionType.SingleShotConnection)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, window.close)
+        sys.excepthook = partial(_show_bug, session)
+        window.show()
+        loop.run_forever()
+        loop.run_until_complete(session.api.close())
     return 0
 
 
@@ -51,31 +63,16 @@ def _application() -> QApplication:
     application.setApplicationVersion(__version__)
     application.setDesktopFileName("kflash-chat")
     application.setWindowIcon(icons.app_icon())
-    application.setQuitOnLastWindowClosed(False)  # the loop must outlive the window, to save
     return application
 
 
-async def _live(instance: SingleInstance, model: str | None, drafter: str | None) -> None:
-    session = Session(Worker())
-    try:
-        window = MainWindow(session)
-        closed = asyncio.Event()
-        window.closed.connect(closed.set)
-        start = partial(session.start, model, drafter)
-        window.painted.connect(start, Qt.ConnectionType.QueuedConnection)
-        instance.relaunched.connect(partial(_wake, window, session))
-        sys.excepthook = partial(_show_bug, session)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, window.close)
-        window.show()
-        await closed.wait()
-        instance.stop_listening()
-        for other in QApplication.topLevelWidgets():
-            other.hide()
-        await session.api.close()
-    finally:
-        sys.excepthook = sys.__excepthook__
-        session.close()
+def _shut_down(session: Session, instance: SingleInstance) -> None:
+    sys.excepthook = sys.__excepthook__
+    instance.stop_listening()
+    for window in QApplication.topLevelWidgets():
+        window.hide()
+    session.close()
+    instance.release()
 
 
 def _wake(window: MainWindow, session: Session, model: str) -> None:

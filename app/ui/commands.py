@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QDialog, QWidget
 
 from app import paths
 from app.errors import UserError
+from app.models.library import lm_studio_home
 from app.ui import file_dialogs
 from app.ui.about import AboutDialog
 from app.ui.actions import Actions
@@ -108,8 +109,8 @@ class Commands(QObject):
         file_dialogs.choose_files(self._window, "Import chats", IMPORT_FILTERS, start)
 
     def _import_folder(self) -> None:
-        start = self._session.transfer.import_files
-        file_dialogs.choose_folder(self._window, "Import a folder of chats", start)
+        start, likely = self._session.transfer.import_files, lm_studio_home() / "conversations"
+        file_dialogs.choose_folder(self._window, "Import a folder of chats", start, likely)
 
     def _show_settings(self) -> None:
         from app.ui.settings.dialog import SettingsDialog

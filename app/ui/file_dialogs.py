@@ -15,8 +15,8 @@ def choose_files(parent: QWidget, title: str, filters: str, then: Paths) -> None
     _open(dialog, then)
 
 
-def choose_folder(parent: QWidget, title: str, then: Paths) -> None:
-    dialog = QFileDialog(parent, title, str(Path.home()))
+def choose_folder(parent: QWidget, title: str, then: Paths, start: Path | None = None) -> None:
+    dialog = QFileDialog(parent, title, str(start if start and start.is_dir() else Path.home()))
     dialog.setFileMode(QFileDialog.FileMode.Directory)
     _open(dialog, then)
 

@@ -11,6 +11,7 @@ from app.ui.controls import ElidedLabel, IconButton, IconLabel, plain_tip, row, 
 from app.ui.theme import Themes
 
 COLUMNS = 3
+MOST_CHIPS = 9
 
 
 class AttachmentChips(QWidget):
@@ -34,8 +35,11 @@ class AttachmentChips(QWidget):
         for chip in self._chips:
             chip.hide()
             chip.deleteLater()
-        self._chips = [self._chip(each.name, each) for each in attached]
-        self._chips += [self._chip(f"Reading {name}…", None) for name in reading]
+        files: list[tuple[str, Attachment | None]] = [(each.name, each) for each in attached]
+        files += [(f"Reading {name}…", None) for name in reading]
+        if len(files) > MOST_CHIPS:
+            files[MOST_CHIPS - 1 :] = [(f"{len(files) - MOST_CHIPS + 1} more", None)]
+        self._chips = [self._chip(*file) for file in files]
         for place, chip in enumerate(self._chips):
             self._grid.addWidget(chip, *divmod(place, COLUMNS))
         self.setVisible(bool(self._chips))

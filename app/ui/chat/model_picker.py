@@ -42,7 +42,8 @@ class ModelPicker(QPushButton):
         model, info = self._model, self._model.info
         detail, tip = "", ""
         if info and model.state == "ready":
-            detail = info.quantization
+            named = info.quantization.replace("-", "") in model.name.lower()
+            detail = "" if named else info.quantization
             tip = f"{info.name}\nDrafter: {info.drafter}\nKernels: {info.kernels}"
         elif model.state == "none" and model.name:
             detail = "not loaded"

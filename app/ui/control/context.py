@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from app.chats.turns import dropped_messages
 from app.engine.events import Counted, Event, FinalEvent, Round
@@ -32,6 +32,7 @@ class ContextUse(QObject):
         self._prompts, self._conversation = prompts, conversation
         self._job: int | None = None
         self._counter = delayed(self, 250, self._count)
+        self._resting = QTimer(self, singleShot=True, interval=1000)  # between rounds shown
         self.usage: Usage | None = None
         conversation.opened.connect(self._forget)
         for signal in (
@@ -46,7 +47,10 @@ class ContextUse(QObject):
         self._counter.start()
 
     def follow_reply(self, reply: LiveReply, round_: Round) -> None:
+        if self._resting.isActive():
+            return
         if reply is self._conversation.live and self._model.info:
+            self._resting.start()
             tokens = round_.position + 1 + len(round_.tokens)
             limit = self._model.info.context_limit
             self._show(Usage(min(tokens, limit), limit, reply.dropped))
@@ -72,6 +76,7 @@ class ContextUse(QObject):
 
     def _forget(self) -> None:
         self._job = None
+        self._resting.stop()
         self._show(None)
 
     def _show(self, usage: Usage | None) -> None:

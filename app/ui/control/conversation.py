@@ -10,8 +10,10 @@ from app.chats.store import ChatStore
 from app.errors import UserError
 from app.ui.control.drafts import Drafts
 from app.ui.control.model import ModelControl
-from app.ui.control.notices import Notices
+from app.ui.control.notices import Note, Notices
 from app.ui.control.replies import LiveReply, Replies
+
+REMINDER_TOPIC = "send"
 
 
 class Conversation(QObject):
@@ -98,14 +100,18 @@ class Conversation(QObject):
 
     def send(self) -> None:
         """The draft is cleared only once it is safe in the store."""
-        if self.live:
-            return
+        draft = self.draft
+        if not draft.text.strip() and not draft.attachments:
+            self._remind("The message is empty. Type something to send.")
+        elif self.live:
+            self._remind("This chat is still being answered. Wait, or stop the reply.")
+        elif self._model.wake():
+            self._send(draft)
+
+    def _send(self, draft: Draft) -> None:
+        self._notices.dismiss(REMINDER_TOPIC)
         with self._notices.reporting():
-            draft = self.draft
-            if not draft.text.strip() and not draft.attachments:
-                raise UserError("The message is empty. Type something to send.")
-            check_message(draft.text)
-            self._model.wake()
+            check_message(draft.text, len(draft.attachments))
             is_new = self.chat is None
             chat = self._store.create_chat(self.options) if self.chat is None else self.chat
             parent = self.messages[-1].id if self.messages else None
@@ -136,26 +142,23 @@ class Conversation(QObject):
                 self.set_draft(replace(self.draft, text=kept))
                 raise
             self._reload(keep_position=False)
-            if message.role == "user":
-                self._model.wake()
+            if message.role == "user" and self._model.wake():
                 self._replies.start(self.chat, self.options, self.messages)
 
     def regenerate(self, message_id: int) -> None:
         """Answers again in place of a reply, or for the first time after a question."""
         place = self._place(message_id)
         history = self.messages[: place + (self.messages[place].role == "user")]
-        if self.chat is not None and history and not self.live:
+        if self.chat is not None and history and not self.live and self._model.wake():
             with self._notices.reporting():
-                self._model.wake()
                 self._replies.start(self.chat, self.options, history)
 
     def resume(self, message_id: int) -> None:
         history = self.messages[: self._place(message_id) + 1]
         if not history[-1].text:
             self.regenerate(message_id)
-        elif self.chat is not None and not self.live:
+        elif self.chat is not None and not self.live and self._model.wake():
             with self._notices.reporting():
-                self._model.wake()
                 self._replies.resume(self.chat, self.options, history)
 
     def switch_version(self, message_id: int, step: int) -> None:
@@ -165,6 +168,9 @@ class Conversation(QObject):
             with self._notices.reporting():
                 self._store.select(self.chat, siblings[wanted])
                 self._reload(keep_position=True)
+
+    def _remind(self, text: str) -> None:
+        self._notices.post(Note(text, "info", topic=REMINDER_TOPIC, lasts_ms=4000))
 
     def _place(self, message_id: int) -> int:
         return [message.id for message in self.messages].index(message_id)

@@ -42,6 +42,7 @@ class LocalApi(QObject):
         self._preferences, self._notices = preferences, notices
         self._server: ApiServer | None = None
         self._applying: asyncio.Future[None] | None = None
+        self._applied: tuple[int, str] | None = None
         self.problem = ""
         preferences.changed.connect(self._follow_settings)
 
@@ -69,10 +70,13 @@ class LocalApi(QObject):
     async def _apply(self, earlier: "asyncio.Future[None] | None") -> None:
         if earlier:
             await asyncio.wait([earlier])
-        self.problem = ""
+        wanted = _wanted(self._preferences.current)
+        if self.url and wanted == self._applied:
+            return  # a restart would cut off its clients for nothing
+        self._applied, self.problem = wanted, ""
         self._notices.dismiss(TOPIC)
         try:
-            if wanted := _wanted(self._preferences.current):
+            if wanted:
                 self._server = self._server or await self._make_server()
                 await self._server.start(*wanted)
             elif self._server:

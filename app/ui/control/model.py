@@ -23,6 +23,7 @@ from app.ui.control.notices import Note, Notices, Offer
 from app.ui.control.preferences import Preferences
 
 TOPIC = "model"
+DRAFTER_TOPIC = "drafter"
 
 
 def short_name(model: str) -> str:
@@ -110,6 +111,7 @@ class ModelControl(QObject):
         self._finding = model
         self.progress = ("Finding the model", None)
         self._notices.dismiss(TOPIC)
+        self._notices.dismiss(DRAFTER_TOPIC)
         self._background.run(
             partial(find, model, self._drafter, self._preferences.current),
             partial(self._submit, self._attempt),
@@ -125,14 +127,16 @@ class ModelControl(QObject):
     def offer_reload(self, why: str) -> None:
         """Asks first, since loading again would stop the replies in progress."""
         text = f"{why} Load the model again to use it."
-        self._notices.post(Note(text, "info", Offer("Load again", self.reload), TOPIC))
+        self._notices.post(Note(text, "info", Offer("Load again", self.reload), DRAFTER_TOPIC))
 
-    def wake(self) -> None:
-        """Makes sure that a model is loaded or on its way."""
-        if self.state == "none":
-            if not self.found:
-                raise UserError("No model is loaded. Choose one at the top of the window.")
+    def wake(self) -> bool:
+        """Whether a model is loaded or on its way; one that was unloaded is loaded again."""
+        if self.state == "none" and self.found:
             self.load(self.found.ref)
+        elif self.state == "none":
+            text = "No model is loaded. Choose one at the top of the window."
+            self._notices.post(Note(text, topic=TOPIC))
+        return self.state != "none"
 
     def stop_loading(self) -> None:
         self._attempt += 1
@@ -208,8 +212,13 @@ class ModelControl(QObject):
     def _adopt(self, found: Found, info: events.ModelInfo) -> None:
         self.info = info
         self._preferences.update(model=found.ref)
-        if texts := [*found.notices, *info.notices]:
-            self._notices.post(Note("\n".join(texts), offer=self.drafter_offer, topic=TOPIC))
+        texts = [*found.notices, *info.notices]
+        if missing := found.missing_drafter:
+            texts = [text for text in texts if missing.id not in text]  # worded for a terminal
+            advice = f"{self.name} can reply faster with its drafter."
+            self._notices.post(Note(advice, "info", self.drafter_offer, DRAFTER_TOPIC, 30_000))
+        if texts:
+            self._notices.post(Note("\n".join(texts), topic=TOPIC))
 
     @property
     def drafter_offer(self) -> Offer | None:

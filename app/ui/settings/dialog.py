@@ -21,7 +21,7 @@ class SettingsDialog(QDialog):
     def __init__(self, session: Session, parent: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle("Settings")
-        self.resize(800, 620)
+        self.resize(800, 690)
         self.setMinimumSize(700, 400)
         pages, tabs = QStackedWidget(), QButtonGroup(self)
         for place, (icon, page_type) in enumerate(_PAGES):

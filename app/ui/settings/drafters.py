@@ -13,7 +13,7 @@ from app.ui.controls import button, column, plain_tip, row
 from app.ui.settings.form import Choice, Setting
 
 BUILT_IN = {"auto": "Automatic", "lookup": "Lookup only"}
-HINT = "Guesses the tokens ahead. Changing it loads the model again."
+HINT = "Guesses the tokens ahead. Changing it stops the replies in progress."
 WIDEST_LIST = 640
 
 Fits = list[tuple[LocalModel, str | None]]

@@ -2,7 +2,7 @@
 
 from app.engine.options import MAX_ROWS
 from app.ui.control.session import Session
-from app.ui.controls import Switch
+from app.ui.controls import Label, Switch
 from app.ui.settings.drafters import DrafterSetting
 from app.ui.settings.form import Choice, Page, Setting, card, heading
 
@@ -37,7 +37,8 @@ class KFlashPage(Page):
             Setting("Kernels", KERNELS_HINT, self._kernels),
             Setting("Quantization", BITS_HINT, self._bits),
         )
-        self.fill("KFlash", speculation, heading("Engine (a change loads the model again)"), engine)
+        reload_note = Label("A change to the engine loads the model again.", "caption")
+        self.fill("KFlash", speculation, heading("Engine"), engine, reload_note)
         preferences.changed.connect(self._show)
         self._show()
 

@@ -1,6 +1,8 @@
 """Sampling values, either inherited or the user's own."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QDoubleSpinBox, QLineEdit, QWidget
@@ -33,19 +35,17 @@ class SamplingEditor(QWidget):
         self._inherit = Switch(themes, inherit_name)
         self._inherit.clicked.connect(self._toggle)
         self._numbers: dict[str, QDoubleSpinBox] = {}
-        self._settings = [self._number(field, *about) for field, about in _NUMBERS.items()]
+        settings = [self._number(field, *about) for field, about in _NUMBERS.items()]
         self._seed = QLineEdit(placeholderText="Random")
         self._seed.setFixedWidth(NUMBER_WIDTH)
         self._seed.editingFinished.connect(self._take_seed)
         self._seed_setting = Setting("Seed", SEED_HINT, self._seed)
-        self._settings.append(self._seed_setting)
-        self.setLayout(column(card(Setting(inherit_name, "", self._inherit), *self._settings)))
+        inherit = Setting(inherit_name, "Changing a value below turns this off.", self._inherit)
+        self.setLayout(column(card(inherit, *settings, self._seed_setting)))
 
     def show_values(self, own: Sampling | None, inherited: Sampling) -> None:
         self._shown = own or inherited
         self._inherit.setChecked(own is None)
-        for setting in self._settings:
-            setting.setEnabled(own is not None)
         for field, box in self._numbers.items():
             if box.value() != getattr(self._shown, field):
                 box.blockSignals(True)
@@ -63,20 +63,17 @@ class SamplingEditor(QWidget):
         box.setKeyboardTracking(False)
         box.setFixedWidth(NUMBER_WIDTH)
         box.setToolTip(f"From {low} to {high:,}")
-        box.valueChanged.connect(self._take_numbers)
+        box.valueChanged.connect(partial(self._take_number, field))
         return Setting(name, hint, box)
 
     def _toggle(self, inherit: bool) -> None:
         self.edited.emit(None if inherit else self._shown)
 
-    def _take_numbers(self) -> None:
-        values = {field: box.value() for field, box in self._numbers.items()}
-        top_k = int(values.pop("top_k"))
-        self.edited.emit(Sampling(**values, top_k=top_k, seed=self._shown.seed))
+    def _take_number(self, field: str, value: float) -> None:
+        change: dict[str, Any] = {field: int(value) if field == "top_k" else value}
+        self.edited.emit(replace(self._shown, **change))
 
     def _take_seed(self) -> None:
-        if self._inherit.isChecked():
-            return
         typed = self._seed.text().strip()
         try:
             sampling = replace(self._shown, seed=int(typed) if typed else None)
@@ -86,4 +83,5 @@ class SamplingEditor(QWidget):
             self._seed_setting.set_problem(str(error))
         else:
             self._seed_setting.set_hint(SEED_HINT)
-            self.edited.emit(sampling)
+            if sampling != self._shown:
+                self.edited.emit(sampling)

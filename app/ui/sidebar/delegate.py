@@ -12,7 +12,7 @@ from app.ui.theme import Themes, ui_font
 CHAT_HEIGHT = 34
 HIT_HEIGHT = 54
 INSET = 10
-LEAD_CHARACTERS = 12  # of a snippet before its match, so that the match is in sight
+LEAD_CHARACTERS = 14  # of a snippet before its match, so that the match is in sight
 
 State = QStyle.StateFlag
 
@@ -87,7 +87,7 @@ class ChatDelegate(QStyledItemDelegate):
         theme, metrics = self._themes.current, QFontMetrics(self._small)
         before, match, after = " ".join(hit.snippet.split()).partition(hit.match or "\0")
         if match and len(before) > LEAD_CHARACTERS:
-            before = "…" + before[-LEAD_CHARACTERS:]
+            before = "…" + before[-LEAD_CHARACTERS:].split(" ", 1)[-1]
         left = area.left() + metrics.horizontalAdvance(before)
         mark = QRect(left, area.center().y() - 7, metrics.horizontalAdvance(match), 17)
         if match:

@@ -37,6 +37,7 @@ class Sidebar(QWidget):
             self._link("plus", "New chat", actions.new_chat),
             6,
             self.search,
+            4,
             self._empty,
             self.list,
             self._link("cube", "Models", actions.library),

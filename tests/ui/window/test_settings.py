@@ -16,13 +16,6 @@ def open_settings(user, page):
     return dialog
 
 
-def enter(user, name, text, dialog):
-    user.find(name, dialog).setFocus()
-    user.press("Ctrl+A")
-    user.type(text)
-    user.press("Tab")
-
-
 def test_kflash_changes_mid_reply_with_no_reload_and_is_kept(user, launch):
     reply = user.ask("Hello")
     dialog = open_settings(user, "KFlash")
@@ -62,20 +55,20 @@ def test_a_chats_options_beat_the_settings_which_beat_the_models(make_model, lau
     user.finish(reply, "1")
 
     dialog = open_settings(user, "Replies")
-    enter(user, "System prompt", "Be brief.", dialog)
-    user.click("Use the model’s recommended values", dialog)
-    enter(user, "Temperature", "1.2", dialog)
-    enter(user, "Seed", "soon", dialog)
+    user.enter("System prompt", "Be brief.", dialog)
+    user.enter("Temperature", "1.2", dialog)
+    assert not user.find("Use the model’s recommended values", dialog).isChecked()
+    user.enter("Seed", "soon", dialog)
     assert "The seed must be a whole number" in user.text(dialog)
-    enter(user, "Seed", "7", dialog)
+    user.enter("Seed", "7", dialog)
     dialog.close()
     user.activate(user.window)
 
     user.click("Chat options")
     dialog = user.dialog()
-    enter(user, "System prompt", "Be a pirate.", dialog)
+    user.enter("System prompt", "Be a pirate.", dialog)
     user.click("Use the default values", dialog)
-    enter(user, "Top-k", "5", dialog)
+    user.enter("Top-k", "5", dialog)
     user.click("Done", dialog)
     user.activate(user.window)
     own = user.ask("Two")

@@ -79,6 +79,12 @@ class User:
             self.activate(self.window)
         action.trigger()
 
+    def enter(self, name, text, inside):
+        self.find(name, inside).setFocus()
+        self.press("Ctrl+A")
+        self.type(text)
+        self.press("Tab")
+
     def pick(self, name, text, inside):
         box = self.find(name, inside)
         self.until(lambda: box.findText(text) >= 0)
