@@ -1,8 +1,9 @@
 """`Kernels` on the native extension."""
 
 import importlib
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 ISA_VARIABLE = "KFLASH_CHAT_ISA"
 REVISION = 1  # raise it when a change to the kernels makes stored costs wrong
+LAYERS_PER_START = 4
 FAILURE_NOTE = Path(__file__).with_name("build-failure.txt")  # left by the build
 REMEDY = (
     "Install a C++20 compiler and Python's headers (on Debian: sudo apt install g++ python3-dev), "
@@ -37,6 +39,7 @@ class CpuKernels(StockKernels):
         self._isa = isa
         self._threads = threads
         self._slow: set[str] = set()
+        self._turns = itertools.cycle(range(LAYERS_PER_START))
 
     @property
     def name(self) -> str:
@@ -62,16 +65,17 @@ class CpuKernels(StockKernels):
         return native_rope(module, self._machine)
 
     def new_store(self, window: int | None) -> KeyValueStore:
-        return CpuStore(self._machine.store(window or 0))
+        return CpuStore(self._machine.store(window or 0), self._turns)
 
 
 class CpuStore:
     """A `KeyValueStore` of 16-bit pages, written in place. Commits and trims are bookkeeping."""
 
-    __slots__ = ("_store",)
+    __slots__ = ("_store", "_turns")
 
-    def __init__(self, store: "_native.Store") -> None:
+    def __init__(self, store: "_native.Store", turns: Iterator[int]) -> None:
         self._store = store
+        self._turns = turns
 
     @property
     def length(self) -> int:
@@ -90,7 +94,12 @@ class CpuStore:
         scale: float,
         sinks: mx.array | None = None,
     ) -> mx.array:
-        return self._store.attend(queries, keys, values, tree.parents, scale, sinks)
+        result = self._store.attend(queries, keys, values, tree.parents, scale, sinks)
+        if next(self._turns) == 0:
+            # Start on the layers so far while Python builds the rest. No work is wasted, since
+            # the store's next pass would have to wait for this one.
+            mx.async_eval(self._store.pending())
+        return result
 
     def commit(self, rows: Sequence[int]) -> None:
         self._store.commit(rows)
@@ -99,7 +108,7 @@ class CpuStore:
         self._store.trim(length)
 
     def copy(self) -> "CpuStore":
-        return CpuStore(self._store.copy())
+        return CpuStore(self._store.copy(), self._turns)
 
     def pending(self) -> list[mx.array]:
         return self._store.pending()

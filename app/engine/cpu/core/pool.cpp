@@ -6,12 +6,13 @@
 
 #include <chrono>
 #include <climits>
+#include <system_error>
 
 namespace kflash {
 namespace {
 
 // Long enough to bridge the gap between two operations of one pass.
-constexpr std::chrono::microseconds kSpin{100};
+constexpr std::chrono::microseconds kSpin{200};
 
 void relax() {
 #if defined(__x86_64__)
@@ -30,6 +31,8 @@ void Pool::Signal::wait_while(uint32_t seen) {
     for (int i = 0; i < 32; ++i, relax()) {
       if (value != seen) return;
     }
+    // The thread that we are waiting for may be waiting for this core.
+    std::this_thread::yield();
   } while (std::chrono::steady_clock::now() < deadline);
   ++sleepers;
   while (value == seen) syscall(SYS_futex, &value, FUTEX_WAIT_PRIVATE, seen, nullptr, nullptr, 0);
@@ -41,7 +44,11 @@ void Pool::Signal::wake() {
 }
 
 Pool::Pool(int threads) : shares_(threads) {
-  for (int thread = 1; thread < threads; ++thread) helpers_.emplace_back(&Pool::help, this, thread);
+  try {
+    for (int i = 1; i < threads; ++i) helpers_.emplace_back(&Pool::help, this, i);
+  } catch (const std::system_error&) {
+    // The system allows no more threads; those that we have take over the missing ones' shares.
+  }
 }
 
 Pool::~Pool() {
@@ -75,7 +82,7 @@ void Pool::run(int count, const void* body, Call call) {
 }
 
 void Pool::help(int thread) {
-  for (uint32_t seen = 0; !stopping_; ) {
+  for (uint32_t seen = 0; !stopping_;) {
     turn_.wait_while(seen);
     seen = turn_.value;
     if (seen % 2 == 0) continue;

@@ -1,0 +1,60 @@
+"""The kernels on their own: under sanitizers, and on CPUs that only an emulator has."""
+
+import platform
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from hatch_build import compile_and_link, core_units
+
+CHECK = Path(__file__).with_name("core_check.cpp")
+
+
+@pytest.fixture(autouse=True)
+def only_in_full_runs(full):
+    if not full:
+        pytest.skip("compiles the kernels again; run with --full")
+
+
+def need(*tools):
+    for tool in tools:
+        if not shutil.which(tool):
+            pytest.skip(f"{tool} is not installed")
+
+
+def build(compiler, machine, folder):
+    need(compiler[0])
+    compile_and_link(compiler, core_units(machine) | {CHECK: ["-O1"]}, [], folder / "check")
+    return folder / "check"
+
+
+def passed(*command):
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.split()
+
+
+@pytest.mark.parametrize("sanitizers", ["address,undefined", "thread"])
+def test_odd_shapes_under_sanitizers(sanitizers, tmp_path):
+    compiler = ["g++", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
+    assert "portable" in passed(build(compiler, platform.machine(), tmp_path), "60")
+
+
+def test_arm_with_and_without_dot_products(tmp_path):
+    need("qemu-aarch64")
+    check = build(["aarch64-linux-gnu-g++", "-static"], "aarch64", tmp_path)
+    assert passed("qemu-aarch64", "-cpu", "neoverse-n1", check, "40") == ["arm-dot", "portable"]
+    assert passed("qemu-aarch64", "-cpu", "cortex-a53", check, "4") == ["portable"]
+
+
+def test_older_x86_cpus_meet_no_instruction_that_they_lack(tmp_path):
+    need("qemu-x86_64")
+    check = build(["x86_64-linux-gnu-g++", "-static"], "x86_64", tmp_path)
+    assert passed("qemu-x86_64", "-cpu", "Haswell", check, "8") == ["avx2", "portable"]
+    assert passed("qemu-x86_64", "-cpu", "Nehalem", check, "4") == ["portable"]
+
+
+def test_clang_builds_them_too(tmp_path):
+    assert "portable" in passed(build(["clang++"], platform.machine(), tmp_path), "60")

@@ -1,0 +1,117 @@
+"""Whole models on the kernels."""
+
+import functools
+
+import mlx.core as mx
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from mlx_lm.utils import dequantize_model
+
+from app.engine.cpu.kernels import load_cpu_kernels
+from app.engine.target.loading import load_model
+from app.engine.target.model import Feed
+from app.engine.target.weights import open_weights
+from app.engine.tree import Tree
+from tests.engine.target.support import Reference, quiet, random_tokens, random_tree, step
+from tests.engine.tiny_models import FAMILIES, write_tiny_model
+
+REPLIES = {
+    "Why is the sky blue?": (
+        "Sunlight holds every colour, and the air scatters short waves far more than long ones. "
+        "Blue light therefore reaches your eyes from all over the sky, while at sunset, after a "
+        "longer path through the atmosphere, mostly red and orange are left."
+    ),
+    "Write a Python function that counts the words in a file.": (
+        "```python\ndef count_words(path):\n    counts = {}\n    with open(path) as file:\n"
+        "        for word in file.read().lower().split():\n"
+        "            counts[word] = counts.get(word, 0) + 1\n    return counts\n```"
+    ),
+    "A train covers 150 km in 2.5 hours. How fast is it?": (
+        "Speed is distance divided by time, so 150 / 2.5 = 60. The train averages 60 km an hour."
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    @functools.cache
+    def load(family, bits):
+        checkpoint = write_tiny_model(family, tmp_path_factory.mktemp(family))
+        return load_model(checkpoint, bits, load_cpu_kernels(), quiet), checkpoint
+
+    return load
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_trees_match_stock_decoding(tiny, family):
+    model, checkpoint = tiny(family, "none")
+    random, state, reference = (
+        np.random.default_rng(0),
+        model.new_state(),
+        Reference(checkpoint.path),
+    )
+    prompt, tokens, tree = (
+        random_tokens(random, 9),
+        random_tokens(random, 7),
+        random_tree(random, 7),
+    )
+    model.prefill(state, prompt)
+    reference.feed(prompt)
+    (output,) = model.verify([Feed(state, mx.array(tokens), tree)])
+    expected, _ = reference.rows(tokens, tree)
+    # Our keys and values have 16 bits; the reference's have 32.
+    np.testing.assert_allclose(output.logits, expected, atol=0.03 * expected.std())
+
+
+@pytest.mark.parametrize(
+    ("family", "bits"),
+    [("llama", "4"), ("qwen3_moe", "8"), ("gemma4_text", "4"), ("gpt_oss", "4"), ("phi3", "none")],
+)
+@settings(max_examples=5)
+@given(st.integers(0, 2**32), st.integers(1, 70), st.integers(1, 32))
+def test_logits_have_the_same_bits_however_a_row_is_run(tiny, family, bits, seed, length, rows):
+    model, _ = tiny(family, bits)
+    random = np.random.default_rng(seed)
+    prompt, tokens = random_tokens(random, length), random_tokens(random, rows)
+    tree = random_tree(random, rows)
+    path = tree.path_to(rows - 1)
+    line = prompt + [tokens[row] for row in path]
+    state, plain = model.new_state(), model.new_state()
+    expected = np.stack([step(model, plain, token) for token in line])
+
+    np.testing.assert_array_equal(model.prefill(model.new_state(), line).logits, expected)
+    model.prefill(state, prompt)
+    feed, other = Feed(state, mx.array(tokens), tree), Feed(plain, mx.array([1, 2]), Tree.chain(2))
+    for feeds in ([feed], [other, feed]):
+        logits = model.verify(feeds)[-1].logits
+        np.testing.assert_array_equal(np.array(logits)[path], expected[length:])
+
+
+@pytest.mark.parametrize("bits", ["4", "8"])
+def test_divergence_from_float32_arithmetic_on_the_same_weights(small_model, bits, full):
+    if bits == "8" and not full:
+        pytest.skip("run with --full")
+    model = load_model(small_model, bits, load_cpu_kernels(), quiet)
+    exact = open_weights(small_model, bits, quiet).module
+    exact.set_dtype(mx.float32)
+    exact = dequantize_model(exact)
+    turns = [
+        {"role": role, "content": text}
+        for pair in REPLIES.items()
+        for role, text in zip(("user", "assistant"), pair, strict=True)
+    ]
+    tokens = model.tokenizer.apply_chat_template(turns)
+
+    ours = log_probabilities(model.prefill(model.new_state(), tokens).logits)
+    true = log_probabilities(exact(mx.array([tokens]))[0])
+    divergence = (np.exp(true) * (true - ours)).sum(axis=1).mean()
+    print(f"mean KL divergence over {len(tokens)} tokens: {divergence:.4f}")
+    assert divergence <= 0.01
+
+
+def log_probabilities(logits):
+    shifted = np.array(logits, np.float64)
+    shifted -= shifted.max(axis=1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
