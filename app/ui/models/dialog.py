@@ -53,6 +53,10 @@ class LibraryDialog(QDialog):
         self._refresh()
         self._library.refresh()
 
+    def focusNextPrevChild(self, forward: bool) -> bool:
+        self._page.order_tabs()
+        return super().focusNextPrevChild(forward)
+
     def _refresh(self) -> None:
         if self.isVisible():
             items = self._library.items if self._library.scanned else []

@@ -19,6 +19,10 @@ class Page(QScrollArea):
         self.setWidget(content)
 
     def focusNextPrevChild(self, forward: bool) -> bool:
+        self.order_tabs()
+        return super().focusNextPrevChild(forward)
+
+    def order_tabs(self) -> None:
         """Tab goes down the page, whichever order the controls were made in."""
         stops = [
             widget
@@ -27,7 +31,6 @@ class Page(QScrollArea):
         ]
         for before, after in pairwise(sorted(stops, key=self._reading_order)):
             self.setTabOrder(before, after)
-        return super().focusNextPrevChild(forward)
 
     def _reading_order(self, widget: QWidget) -> tuple[int, int]:
         middle = widget.mapTo(self, QPoint(0, widget.height() // 2))

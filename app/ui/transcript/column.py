@@ -70,6 +70,7 @@ class Column(QAbstractScrollArea):
     def message(self, index: int) -> Message:
         if index not in self.messages:
             self.messages[index] = self._build(index, self.viewport())
+            self.messages[index].move(-2 * self.width(), 0)  # unseen until it is placed
             self.messages[index].show()
         if index not in self._fitted:
             self._heights[index] = self.messages[index].fit(self.column_width)
@@ -131,14 +132,22 @@ class Column(QAbstractScrollArea):
         bar.setPageStep(height)
         bar.setEnabled(bar.maximum() > 0)
         bar.setValue(self._tops[anchor] + offset)
-        x = (self.viewport().width() - self.column_width) // 2 - MARGIN
-        for index, message in self.messages.items():
-            # The rest wait above the view, where their stale sizes overlap nothing.
-            y = self._tops[index] - bar.value() if index in shown else -message.height()
-            message.move(x, y)
+        self._move_messages(shown, anchor)
         self._to_end.setVisible(bar.maximum() - bar.value() > 40)
         self._drop_distant(shown)
         self._arranging = False
+
+    def _move_messages(self, shown: range, anchor: int) -> None:
+        value, height = self.verticalScrollBar().value(), self.viewport().height()
+        if anchor in self.messages:
+            shift = self._tops[anchor] - value - self.messages[anchor].y()
+            if abs(shift) < height:
+                self.viewport().scroll(0, shift)  # reuses the pixels that stay in view
+        x = (self.viewport().width() - self.column_width) // 2 - MARGIN
+        for index, message in self.messages.items():
+            # The rest wait above the view, where their stale sizes overlap nothing.
+            parked = -message.height() - 2 * height
+            message.move(x, self._tops[index] - value if index in shown else parked)
 
     def _fill(self, anchor: int, offset: int) -> range:
         """Fits a view's height of messages around the anchor."""

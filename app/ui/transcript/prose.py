@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from PySide6.QtCore import QRectF
+from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
@@ -28,10 +28,10 @@ class Prose(Selectable):
         self._awaited: set[Span] = set()  # formulas that are being typeset
         super().__init__(stage, Sheet(self._document, stage.look, self._picture), parent)
         self._copy_buttons: dict[int, CopyButton] = {}  # by the listing's first block, in order
-        self._placed = 0  # the buttons before this block stand where they should
         self._drafted: Sequence[Range] = ()
         self._matches: Sequence[Range] = ()
         self.setAccessibleName(name)
+        self.setAttribute(Qt.WidgetAttribute.WA_StaticContents)  # growing repaints only what is new
         stage.restyled.connect(self._restyle)
         stage.formulas.typeset.connect(self._take_formulas)
 
@@ -43,24 +43,27 @@ class Prose(Selectable):
             unchanged = self._document.set_text(text)
             self.sheet.follow(unchanged)
             self._offer_copying(unchanged)
-            self.update()
 
     def set_marks(self, drafted: Sequence[Range], matches: Sequence[Range]) -> None:
-        if drafted is not self._drafted or matches is not self._matches:
-            self._drafted, self._matches = drafted, matches
+        known = len(self._drafted)
+        if drafted[:known] != self._drafted or matches != self._matches:
             self.update()
+        elif len(drafted) > known and self.sheet.boxes:
+            first = self.sheet.boxes[max(self.sheet.index_at(drafted[known][0] - self.base), 0)]
+            self._redraw_from(first.top)
+        self._drafted, self._matches = drafted, matches
 
     def fit(self, width: int) -> int:
         """Lays the text out and returns its height."""
-        self.sheet.arrange(width)
-        placed = self._placed if width == self.width() else 0
+        moved, boxes = self.sheet.arrange(width), self.sheet.boxes
         for index in reversed(self._copy_buttons):
-            if index < placed:
+            if index < moved:
                 break
             button, header = self._copy_buttons[index], self.sheet.look.ems(CODE_HEADER_EMS)
-            top = self.sheet.boxes[index].top + (header - button.height()) // 2 + 1
+            top = boxes[index].top + (header - button.height()) // 2 + 1
             button.move(width - button.width() - 5, top)
-        self._placed = len(self.sheet.boxes)
+        if moved < len(boxes) or self.sheet.height != self.height():
+            self._redraw_from(self.sheet.seam_above(moved))
         self.resize(width, self.sheet.height)
         return self.sheet.height
 
@@ -73,10 +76,12 @@ class Prose(Selectable):
         with QPainter(self) as painter:
             paint_sheet(painter, self.sheet, QRectF(event.rect()), marks, ink)
 
+    def _redraw_from(self, top: int) -> None:
+        self.update(0, top, self.width(), self.height() - top)
+
     def _offer_copying(self, unchanged: int) -> None:
         blocks, buttons = self._document.blocks, self._copy_buttons
-        self._placed = min(self._placed, unchanged)
-        spare = {}
+        spare: dict[int, CopyButton] = {}
         while buttons and next(reversed(buttons)) >= unchanged:
             spare.update([buttons.popitem()])
         for index in range(unchanged, len(blocks)):
@@ -103,12 +108,8 @@ class Prose(Selectable):
         if done:
             self._awaited -= done
             self.sheet.rebuild({self.sheet.index_at(span.offset) for span in done})
-            self._placed = 0
-            self.update()
             self._stage.resized.emit()
 
     def _restyle(self) -> None:
         self.sheet = Sheet(self._document, self._stage.look, self._picture)
         self.sheet.follow(0)
-        self._placed = 0
-        self.update()

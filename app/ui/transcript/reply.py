@@ -1,5 +1,6 @@
 """The model's message: its reasoning, folded, then its answer or why there is none."""
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
@@ -24,6 +25,8 @@ class Reply(Message):
         self._error: ErrorNote | None = None
         self._unfolded = False
         self.body.setFocusProxy(self._answer)
+        for widget in (self, self.body):
+            widget.setAttribute(Qt.WidgetAttribute.WA_StaticContents)
         self._fold.clicked.connect(self._toggle)
         self._reasoning.clicked.connect(self._report_click)
         self._answer.clicked.connect(self._report_click)
@@ -62,7 +65,7 @@ class Reply(Message):
                 note.setGeometry(MARGIN, y, width, height)
                 y += height + GAP
         if self._unfolded:
-            self.update()
+            self.update(MARGIN + 4, 0, 2, self.body.y() + y)  # the bar beside the reasoning
         return max(y - GAP, 0)
 
     def uncover(self, offset: int) -> None:

@@ -46,7 +46,7 @@ def letters(text):
         "[1]: https://example.com",
         "[](https://example.com)",
         "2*3*4 and x**2 + y**2 in __init__",
-        "make \\\nall C:\\Users\\me",
+        "make \\\n  all C:\\Users\\me",
         "[" * 500 + "deep" + "]" * 500,
     ],
 )

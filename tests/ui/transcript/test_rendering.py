@@ -27,6 +27,19 @@ def colours(prose, word):
     return {image.pixel(x, y) for x in range(image.width()) for y in range(image.height())}
 
 
+def on_screen(transcript, repainted=False):
+    """Unlike `grab`, this shows pixels that were left stale."""
+    window = transcript.window()
+    if repainted:
+        window.repaint()
+    return window.screen().grabWindow(window.winId()).toImage()
+
+
+def without_maths(text):
+    """Formulas are typeset in their own time, which would blur a comparison of pixels."""
+    return text.replace("$", "%").replace("\\]", "]").replace("\\)", ")")
+
+
 def typeset(qtbot, transcript):
     return qtbot.waitSignal(transcript.findChild(Formulas).typeset, timeout=60_000)
 
@@ -165,18 +178,21 @@ def test_the_pieces_of_a_long_paragraph_run_on_in_full_lines(open_transcript):
             assert before.right() > prose.width() - 70
 
 
-def test_any_chunks_look_like_the_whole(open_transcript):
+def test_any_chunks_look_like_the_whole(open_transcript, qapp):
     streamed, whole = open_transcript(), open_transcript()
 
     @settings(max_examples=40)
-    @given(chunked(long_soup | tidy))
+    @given(chunked(long_soup.map(without_maths) | tidy))
     def check(chunks):
         for transcript, text in ((streamed, ""), (whole, "".join(chunks))):
             transcript.set_entries([])
             transcript.set_entries([reply(text, streaming=True)])
-        stream(streamed, 2, chunks)
+        for chunk in chunks:
+            stream(streamed, 2, [chunk])
+            qapp.processEvents()
         assert shown(streamed) == shown(whole)
         assert [*map(pixels, texts_in_view(streamed))] == [*map(pixels, texts_in_view(whole))]
+        assert on_screen(streamed) == on_screen(streamed, repainted=True)
 
     check()
 

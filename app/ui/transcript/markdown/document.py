@@ -38,6 +38,12 @@ class Document:
         self._grammar = prompt_grammar() if verbatim else reply_grammar()
         self._restart()
 
+    def _restart(self) -> None:
+        self._text = ""
+        self._settled = 0  # blocks
+        self._start, self._window = 0, WINDOW  # of the text after them
+        self._prelude = ""  # reopens the lists, quotes and fence that it starts in
+
     def set_text(self, text: str) -> int:
         """Returns how many leading blocks are unchanged."""
         if not text.startswith(self._text):
@@ -63,10 +69,6 @@ class Document:
         while end < len(self.blocks) and self.blocks[end].joined:
             end += 1
         return "\n".join(block.text for block in self.blocks[first:end])
-
-    def _restart(self) -> None:
-        self._text, self._prelude = "", ""
-        self._settled, self._start, self._window = 0, 0, WINDOW
 
     def _read(self, end: int) -> list[Block]:
         return read_blocks(self._grammar, self._prelude, self._text[self._start : end], self._start)

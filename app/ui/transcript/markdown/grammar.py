@@ -28,9 +28,9 @@ _MATHS = re.compile(
     re.VERBOSE,
 )
 _DISPLAY_CLOSERS = {"$$": "$$", "\\[": "\\]"}
-# 2*3*4, x**2 and __init__ are not emphasis.
+# 2*3*4, x**2 and __init__ are not emphasis, and a backslash that ends a line is a backslash.
 _LITERAL_DELIMITERS = re.compile(
-    r"(?<=[A-Za-z0-9)])\*(?=[A-Za-z0-9(])|(?<=[A-Za-z0-9)])\*\*(?=[0-9(])|__[a-z_]{1,40}__"
+    r"(?<=[A-Za-z0-9)])\*(?=[A-Za-z0-9(])|(?<=[A-Za-z0-9)])\*\*(?=[0-9(])|__[a-z_]{1,40}__|\\(?=\n)"
 )
 _WEB_ADDRESS = re.compile(r"https?://[^\s/]", re.IGNORECASE)
 
@@ -52,7 +52,7 @@ def reply_grammar() -> MarkdownIt:
     grammar.block.ruler.before("table", "too_deep", _too_deep)
     grammar.block.ruler.after("too_deep", "display_maths", _display_maths)
     grammar.inline.ruler.before("escape", "maths", _maths)
-    grammar.inline.ruler.before("emphasis", "literal_delimiters", _literal_delimiters)
+    grammar.inline.ruler.before("escape", "literal_delimiters", _literal_delimiters)
     grammar.inline.ruler.at("link", _link)
     return grammar
 

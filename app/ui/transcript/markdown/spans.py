@@ -12,6 +12,7 @@ from app.ui.transcript.markdown.grammar import reply_grammar
 _BARE_ADDRESS = re.compile(
     r"https?://[A-Za-z0-9](?:[\w\-.~:/?#@!$&+,;=%]|\([\w\-.]*\))*(?<![.,;:!?])", re.ASCII
 )
+_MARKUP = re.compile(r"[*_~`$\\\[<]|://")
 # A bar inside a code span does not end a cell.
 _CELL_PARTS = re.compile(r"\\.|`[^`]*`|\|")
 
@@ -39,6 +40,8 @@ def verbatim_spans(lines: Sequence[Line]) -> list[Span]:
 
 def markdown_spans(lines: Sequence[Line]) -> list[Span]:
     content = "\n".join(line.text for line in lines)
+    if not _MARKUP.search(content):
+        return [span for span in verbatim_spans(lines) if span.text]
     grammar = reply_grammar()
     tokens = grammar.inline.parse(content, grammar, {}, [])
     spans = (part for span in _walk(tokens, content) for part in _with_bare_links(span))
@@ -92,8 +95,6 @@ def _leaf(token: Token, content: str, cursor: int) -> tuple[Span, int]:
             )
             end = start + len(token.content) + 2 * padding + len(token.markup)
             return Span(token.content, start + padding, "code"), end
-        case "hardbreak":
-            return Span("\\\n", cursor), cursor + 2
     found = content.find(token.content, cursor)
     start = cursor if found < 0 else found
     if token.type == "text_special" and len(token.content) < len(token.markup):
@@ -108,7 +109,7 @@ def _with_bare_links(span: Span) -> Iterator[Span]:
             yield span._replace(text=span.text[done : match.start()], offset=span.offset + done)
             yield span._replace(text=match[0], offset=span.offset + match.start(), link=match[0])
             done = match.end()
-    yield span._replace(text=span.text[done:], offset=span.offset + done)
+    yield span._replace(text=span.text[done:], offset=span.offset + done) if done else span
 
 
 def _in_source(spans: Iterator[Span], lines: Sequence[Line]) -> Iterator[Span]:

@@ -1,6 +1,7 @@
 """How each kind of block is measured and drawn, in coordinates of its own."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter
@@ -106,12 +107,13 @@ class RowBox(Box):
 
     columns: Sequence[int] = ()
 
-    def __init__(self, block: Block, look: Look, passages: Sequence[Passage]) -> None:
-        super().__init__(block, look, passages)
-        self.wanted = []  # each cell's width on one line
-        for cell in passages:
+    @cached_property
+    def wanted(self) -> list[int]:
+        """Each cell's width on one line. Ask before arranging, since this wraps the cells."""
+        for cell in self.passages:
             cell.wrap(100_000)
-            self.wanted.append(int(cell.natural_width) + 4 + 2 * look.ems(CELL_PADDING_EMS))
+        padding = 4 + 2 * self.look.ems(CELL_PADDING_EMS)
+        return [int(cell.natural_width) + padding for cell in self.passages]
 
     def arrange(self, width: int, previous: Box | None) -> int:
         x, margin = 0, self.look.ems(0.4)

@@ -71,16 +71,18 @@ def _key(span: Span, colour: str) -> _Key:
 
 
 def _to_svg(tex: str, display: bool, colour: str) -> str | None:
-    import ziamath
+    from ziamath.config import config
+    from ziamath.tex import tex2mml
+    from ziamath.zmath import Latex
 
     if _NOT_IN_THE_FONT.search(tex):
         return None
-    ziamath.config.svg2 = False  # Qt draws no <symbol>
+    config.svg2 = False  # Qt draws no <symbol>
     tex = re.sub(r"(?<!\\)%", r"\\%", tex)  # in a reply it is a percentage, not a comment
     try:
-        if _work(ElementTree.fromstring(ziamath.tex.tex2mml(tex))) > WORK_LIMIT:
+        if _work(ElementTree.fromstring(tex2mml(tex))) > WORK_LIMIT:
             return None
-        return str(ziamath.Latex(tex, size=EM, inline=not display, color=colour).svg())
+        return str(Latex(tex, size=EM, inline=not display, color=colour).svg())
     except Exception:  # noqa: BLE001  (bad LaTeX raises anything from IndexError to AssertionError)
         _log.debug("A formula could not be typeset", exc_info=True)
         return None

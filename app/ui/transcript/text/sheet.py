@@ -50,7 +50,8 @@ class Sheet:
                 self.boxes[index] = self._box(self.boxes[index].block)
                 self._arranged = min(self._arranged, index)
 
-    def arrange(self, width: int) -> None:
+    def arrange(self, width: int) -> int:
+        """Returns the index of the first box that it had to touch."""
         start = self._table_start(self._arranged) if width == self._width else 0
         self._width, self._arranged = width, len(self.boxes)
         previous = self.boxes[start - 1] if start else None
@@ -63,6 +64,14 @@ class Sheet:
             box.top = previous.bottom + self._gap(previous.block, box.block) if previous else 0
             box.top -= overlap
             previous = box
+        return start
+
+    def seam_above(self, index: int) -> int:
+        """Nothing above this height changes with the box: its neighbour's last line may."""
+        if index == 0:
+            return 0
+        above = self.boxes[index - 1]
+        return above.top + (above.passages[0].ending[1] if above.passages else 0)
 
     def indent(self, nest: Sequence[str]) -> int:
         ems = sum(1.1 if mark == QUOTE else max(1.75, 0.62 * len(mark) - 0.11) for mark in nest)
