@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -100,6 +101,14 @@ def test_damage_is_reported(data):
     ):
         with pytest.raises(UserError, match="damaged"):
             Recording.unpack(damaged)
+
+
+def test_the_first_format_still_opens():
+    round_ = Recording.unpack(Path(__file__).with_name("recording-v1.kfr").read_bytes())[1]
+    assert (round_.text, round_.rows, round_.path) == (" return", 3, (0,))
+    assert [node.label for node in round_.nodes] == [" the", ".", " international", "\n\n"]
+    assert round_.nodes[1].path_p == pytest.approx(0.917, abs=1e-3)
+    assert (round_.options[1].rows, round_.options[1].cost_ms) == (2, 73)
 
 
 def test_a_newer_format_is_refused_by_name():

@@ -4,12 +4,13 @@ from itertools import combinations
 
 import pytest
 from PySide6.QtCore import QPointF, QRectF
-from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel
+from PySide6.QtWidgets import QAbstractButton, QApplication
 
 from app.ui.panel.round_view import RoundView
 from app.ui.panel.tree_layout import State
 from app.ui.panel.words import readable
 from benchmarks.synthetic_rounds import recorded
+from tests.ui.finding import labels
 
 
 def show(panel, events):
@@ -30,7 +31,7 @@ def view_of(panel):
 
 
 def visible_text(widget):
-    return "\n".join(label.text() for label in widget.findChildren(QLabel) if label.isVisible())
+    return "\n".join(labels(widget))
 
 
 def control(widget, name):

@@ -166,8 +166,9 @@ def test_a_hidden_panel_draws_nothing_and_catches_up(panel):
 def test_a_new_theme_recolours_the_plots_and_keeps_the_view(panel, themes, qtbot):
     show(panel, ROUNDS)
     view_of(panel).tabs.setCurrentIndex(1)
-    with qtbot.waitSignal(panel.findChild(RoundView).destroyed):
-        themes.set_mode("dark")
+    themes.set_mode("dark")
+    qtbot.waitUntil(lambda: len(panel.findChildren(RoundView)) == 1, timeout=20_000)
+    settle(panel)
     view = view_of(panel)
     assert view.by_rows.isVisible()
     assert view.tree.grab().toImage().pixelColor(1, 1).name() == themes.current.surface
