@@ -1,6 +1,5 @@
 """Sends an attention layer's rows to their own sequences' stores."""
 
-import math
 from typing import NamedTuple, Self
 
 import mlx.core as mx
@@ -19,9 +18,10 @@ class AttentionView:
 
     __slots__ = ("_index", "_layout", "_new", "mask", "used")
 
-    # Positions reach the model through the hooks alone. One that computes with the offset (learned
-    # positions, a scale that starts far into a chat) then fails the self-check, however short.
-    offset = math.nan
+    # Positions reach the model through the hooks alone, so the offset is an array that fits no
+    # shape. A model that computes with it (learned positions, a scale that starts far into a
+    # chat) is then refused at once, however little a short check would show.
+    offset = mx.array([[[[[]]]]])
 
     def __init__(self, layout: Layout, index: int) -> None:
         self._layout = layout

@@ -15,7 +15,7 @@ from app.engine.jobs import Report
 from app.engine.options import Bits, Checkpoint
 from app.engine.target import self_check
 from app.engine.target.folder import check_folder, damaged, digest, identity, needs_code
-from app.engine.target.model import LanguageModel, SelfCheck
+from app.engine.target.model import LanguageModel, SelfCheck, has_experts
 from app.engine.target.runners import PlainRunner
 from app.engine.target.weights import (
     Opened,
@@ -67,7 +67,6 @@ def _load_plain(
     report("Reading the tokenizer", None)
     tokenizer = _load_tokenizer(checkpoint, config)
     quantization = describe_precision(module)
-    has_experts = any("Switch" in type(each).__name__ for each in module.modules())
     report("Preparing the weights", None)
     kernels.prepare(module)
     read_weights(module, report)
@@ -82,7 +81,7 @@ def _load_plain(
         context_limit=_setting(opened, CONTEXT_KEYS) or UNKNOWN_CONTEXT,
         vocab_size=module(mx.array([[0]]), cache=make_prompt_cache(module)).shape[-1],
         hidden_size=_setting(opened, ("hidden_size", "n_embd", "d_model", "model_dim")),
-        row_counts=kernels.row_counts(has_experts),
+        row_counts=kernels.row_counts(has_experts(module)),
         notices=notices,
     )
 

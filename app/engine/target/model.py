@@ -18,6 +18,10 @@ from app.engine.tree import Tree
 EMBEDDING_NAMES = ("embed_tokens", "embeddings", "wte", "tok_embeddings", "word_embeddings")
 
 
+def has_experts(module: nn.Module) -> bool:
+    return any("Switch" in type(each).__name__ for each in module.modules())
+
+
 class Feed(NamedTuple):
     state: SequenceState
     tokens: mx.array  # (rows,), and may still be lazy

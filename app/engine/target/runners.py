@@ -64,7 +64,9 @@ class TreeRunner:
         """A pass that is never evaluated shows each layer's mask, and that a hook caught it."""
         layout = Layout([Segment([kind.new() for kind in kinds], Tree.chain(1), 0, slice(0, 1))])
         views = self._views(layout)
-        self._call(mx.array([[0]]), layout, views)
+        logits = self._call(mx.array([[0]]), layout, views)
+        if logits.ndim != 3 or not logits.size:
+            raise StructureError("it uses token positions in a way that a tree cannot follow")
         if not all(view.used for view in views):
             raise StructureError("some of its layers keep their history in an unknown way")
         return views

@@ -9,7 +9,7 @@ import mlx.core as mx
 from app.engine.jobs import Report
 from app.engine.target.hooks import Subclasses
 from app.engine.target.layout import StructureError
-from app.engine.target.model import Feed, LanguageModel, SelfCheck
+from app.engine.target.model import Feed, LanguageModel, SelfCheck, has_experts
 from app.engine.target.runners import TreeRunner
 from app.engine.tree import Tree
 
@@ -17,8 +17,6 @@ log = logging.getLogger(__name__)
 
 STAGE = "Checking the model"
 TEXT = "Long ago a small red fox left her quiet forest and walked to the sea, where she met two old"
-LIMIT = 0.05
-NOISY_LIMIT = 0.25  # the most that a model's own rounding can excuse
 
 
 class Probe(NamedTuple):
@@ -26,14 +24,17 @@ class Probe(NamedTuple):
 
     history: int
     tree: Tree
+    limit: float
+    limit_with_experts: float  # rounding alone can send a row to other experts
 
     @property
     def path(self) -> list[int]:
         return self.tree.path_to(len(self.tree) - 1)
 
 
-THOROUGH = Probe(4, Tree((-1, 0, 1, 2, 0, 0, 3, 5)))
-BRIEF = Probe(1, Tree((-1, 0, 0)))  # for kernels on which a row takes seconds
+# On SmolLM2, a right pass scores up to 0.04 and a broken one 0.37 or more (BRIEF: 0.11 or more).
+THOROUGH = Probe(4, Tree((-1, 0, 1, 2, 0, 0, 3, 5)), 0.15, 0.25)
+BRIEF = Probe(1, Tree((-1, 0, 0)), 0.08, 0.15)  # for kernels on which a row takes seconds
 
 
 class NotFiniteError(Exception):
@@ -82,13 +83,9 @@ class _Trial:
             raise NotFiniteError
 
     def judge(self, hooked: LanguageModel) -> SelfCheck:
-        check = SelfCheck(self._distance(self._as_tree(hooked)), LIMIT)
-        if check.passed:
-            return check
-        # A chain has no branch to get wrong, so its distance is this model's rounding.
-        self._report(STAGE, None)
-        chain = hooked.prefill(hooked.new_state(), self._line).logits[self._probe.history :]
-        return SelfCheck(check.score, min(max(LIMIT, 3 * self._distance(chain)), NOISY_LIMIT))
+        probe = self._probe
+        limit = probe.limit_with_experts if has_experts(hooked.module) else probe.limit
+        return SelfCheck(self._distance(self._as_tree(hooked)), limit)
 
     def _one_at_a_time(self, model: LanguageModel) -> mx.array:
         state = model.new_state()
@@ -118,6 +115,6 @@ class _Trial:
 
     def _distance(self, logits: mx.array) -> float:
         """The worst row's error against its spread. A constant added to a row changes nothing."""
-        error = (logits.astype(mx.float32) - self._expected).std(axis=1)
+        error = (logits - self._expected).std(axis=1)
         ratios = error / mx.maximum(self._expected.std(axis=1), 1e-12)
         return float(mx.where(mx.isnan(ratios), mx.inf, ratios).max())

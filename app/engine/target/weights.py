@@ -32,7 +32,7 @@ class Opened(NamedTuple):
 
 def open_weights(checkpoint: Checkpoint, bits: Bits, report: Report) -> Opened:
     module, config, _ = opened = _open(checkpoint.name, checkpoint.path)
-    if bits == "none" or "quantization" in config:
+    if bits == "none" or _is_quantized(config):
         return opened
     width = auto_bits(utils.get_total_parameters(module)) if bits == "auto" else int(bits)
     write = partial(write_copy, module, config, checkpoint.path, width, report)
@@ -45,6 +45,12 @@ def open_weights(checkpoint: Checkpoint, bits: Bits, report: Report) -> Opened:
             f"({error.strerror}), so loading will be slow until there is room for it there."
         )
         return Opened(module, {**config, "quantization": quantize(module, width)}, (notice,))
+
+
+def _is_quantized(config: dict[str, Any]) -> bool:
+    """mlx-lm sets `quantization` for every format that it keeps packed, except BitNet's."""
+    method = (config.get("quantization_config") or {}).get("quant_method")
+    return bool(config.get("quantization")) or method == "bitnet"
 
 
 def auto_bits(parameters: int) -> int:

@@ -1,7 +1,7 @@
 import mlx.core as mx
-import numpy as np
 import pytest
 
+from app.engine.kernels import choose_kernels
 from app.engine.stock.kernels import StockKernels
 from app.engine.stock.store import StockStore
 from app.engine.target import self_check
@@ -119,18 +119,14 @@ def test_an_untested_family_speculates_with_a_notice(load):
     assert ["not been tested on olmo2" in notice for notice in model.notices] == [True]
 
 
-@pytest.mark.parametrize(("noise", "passes"), [(0.12, True), (2.0, False)])
-def test_rounding_that_a_chain_has_too_is_excused_up_to_a_point(noise, passes, tiny, monkeypatch):
-    stock, random = StockStore.attention, np.random.default_rng(0)
+@pytest.mark.parametrize("bits", ["none", "8"])
+def test_learned_positions_are_refused_on_this_machines_kernels_too(bits, load):
+    assert load("gpt2", bits, "auto").tree_refusal
 
-    def noisy(*arguments):
-        out = stock(*arguments)
-        return out * mx.array(1 + noise * random.standard_normal(out.shape, np.float32))
 
-    monkeypatch.setattr(StockStore, "attention", noisy)
-    model = load_model(tiny("qwen3"), "none", Quick(), quiet)
-    assert model.self_check.score > self_check.LIMIT
-    assert (model.tree_refusal is None) == passes
+def test_a_real_model_passes_with_room_to_spare(small_model):
+    check = load_model(small_model, "auto", choose_kernels("auto"), quiet).self_check
+    assert 2 * check.score < check.limit
 
 
 @pytest.mark.skipif(mx.default_device() != mx.cpu, reason="needs MLX on a CPU")

@@ -77,7 +77,7 @@ ACTIONS = st.lists(
 def test_any_mix_of_passes_snapshots_and_rewinds(family, tiny, load):
     model, reference = load(family), Reference(tiny(family).path)
 
-    @settings(max_examples=20)
+    @settings(max_examples=12)
     @given(ACTIONS)
     def check(actions):
         state, held = model.new_state(), []

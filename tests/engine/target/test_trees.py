@@ -91,6 +91,16 @@ def test_bfloat16_rows_stay_near_one_token_decoding(family, tmp_path):
     assert np.median(errors) < 0.05
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_quantized_rows_on_this_machines_kernels_stay_near_mlx_lms(family, tiny, load):
+    model = load(family, "4", "auto")
+    assert model.tree_refusal is None
+    (copy,) = quantized_copies(tiny(family).path)
+    errors = relative_errors(play(model, copy, [7, 0], 2, [5, 6]))
+    # Rounding can send a row to other experts, so a few rows may be further off.
+    assert np.quantile(errors, 0.75) < 0.08
+
+
 def relative_errors(played):
     return np.concatenate([(got - want).std(axis=1) / want.std(axis=1) for got, want, _ in played])
 

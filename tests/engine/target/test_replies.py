@@ -1,0 +1,130 @@
+"""Whole chats through the round loop, for every family, as target and as draft model."""
+
+from functools import cache, partial
+
+import mlx.core as mx
+import pytest
+from mlx_lm.generate import generate_step
+from mlx_lm.utils import load_model as load_stock
+
+from app.engine.decoder import Decoder
+from app.engine.drafters.draft_model import DraftModel
+from app.engine.jobs import Generate, Prompt, Turn
+from app.engine.options import Sampling, Speculation
+from tests.engine.scripted import OFF, write, write_together
+from tests.engine.tiny_models import FAMILIES, VOCAB
+
+ON = Speculation(rows=5)
+LENGTH = 6
+ONE_OF_EACH_KIND = ("llama", "gpt_oss", "qwen3_5", "nemotron_h", "lfm2")
+FIRST = (Turn("user", "Why is it blue?"),)
+
+
+def job(turns, speculation, length=LENGTH, **options):
+    return Generate(
+        Prompt(turns), speculation=speculation, max_tokens=length, ignore_eos=True, **options
+    )
+
+
+class Decoy:
+    """Takes row 1 with a wrong guess, so that accepted paths skip a row."""
+
+    name = "decoy"
+
+    def candidates(self, path):
+        return () if path else [(0, 0.99)]
+
+
+class WatchedDrafter(DraftModel):
+    """Notes its best guess after each anchor. A model is always right about itself."""
+
+    def __init__(self, model):
+        super().__init__(model, VOCAB)
+        self.guesses = []
+
+    def new_state(self):
+        state = super().new_state()
+        expand = state.expand
+
+        def watched(anchor, paths):
+            is_first = not state.candidates(())
+            expand(anchor, paths)
+            if is_first:
+                self.guesses.append(state.candidates(())[0][0])
+
+        state.expand = watched
+        return state
+
+
+def stop_after(decoder, rounds):
+    def between():
+        if decoder.replies and decoder.replies[0].rounds >= rounds:
+            decoder.cancel_all()
+
+    return between
+
+
+def chat(decoder, speculation):
+    """Yields the name, the turns and the reply of each step of a chat."""
+    first = write(decoder, job(FIRST, speculation))
+    yield "first", FIRST, first
+    history = (*FIRST, Turn("assistant", first.finished.text[:4]))
+    turns = (*history, Turn("user", "And at dusk?"))
+    yield "follow-up", turns, write(decoder, job(turns, speculation))
+    yield "regenerate", turns, write(decoder, job(turns, speculation))
+    turns = (*history, Turn("user", "And on Mars?"))
+    stopped = write(decoder, job(turns, speculation, 100), stop_after(decoder, 1))
+    assert stopped.finished.reason == "cancelled"
+    yield "edit, stopped", turns, stopped
+    turns = (*turns, Turn("assistant", stopped.finished.text[:1]), Turn("user", "Go on"))
+    yield "after the stop", turns, write(decoder, job(turns, speculation))
+
+
+def stock_reply(module, tokenizer, turns):
+    messages = [{"role": turn.role, "content": turn.content} for turn in turns]
+    prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True)
+    return tuple(token for token, _ in generate_step(mx.array(prompt), module, max_tokens=LENGTH))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_chat_is_mlx_lms_with_kflash_on_and_off(family, tiny, load, full):
+    model = load(family)
+    expected = cache(partial(stock_reply, load_stock(tiny(family).path)[0], model.tokenizer))
+    for speculation in (OFF, ON) if full or family in ONE_OF_EACH_KIND else (ON,):
+        drafter, rounds = WatchedDrafter(model), []
+        decoder = Decoder(model, drafter, extra_sources=[Decoy()])
+        for name, turns, reply in chat(decoder, speculation):
+            assert reply.tokens == expected(turns)[: len(reply.tokens)], name
+            assert reply.notices == []
+            rounds += reply.rounds
+            # One token a byte: nothing before the last reply is read again.
+            assert reply.started.reused_tokens >= sum(len(turn.content) for turn in turns[:-2])
+            if name == "regenerate":
+                assert reply.started.prompt_tokens - reply.started.reused_tokens < 20
+    assert any(each.path[-1] >= len(each.path) for each in rounds), "no path skipped a row"
+    assert drafter.guesses == [each.tokens[0] for each in rounds if len(each.nodes) > 1]
+
+
+@pytest.mark.parametrize("family", ["gpt_oss", "qwen3_5", "nemotron_h"])
+def test_seeded_replies_are_the_same_in_company_as_alone_and_plain(family, load):
+    model = load(family)
+    chats = [(Turn("user", "?" * count),) for count in (1, 2, 3, 4)]
+
+    def jobs(speculation):
+        return [
+            job(turns, speculation, 40 - 10 * seed, sampling=Sampling(temperature=0.3, seed=seed))
+            for seed, turns in enumerate(chats)
+        ]
+
+    together = write_together(Decoder(model), jobs(ON))
+    alone = [write(Decoder(model), each) for each in jobs(OFF)]
+    assert [reply.tokens for reply in together] == [reply.tokens for reply in alone]
+    assert any(len(each.shares) > 1 for each in together[0].rounds)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "falcon_h1"])
+def test_a_refused_model_still_chats(family, tiny, load):
+    model, stock = load(family), load_stock(tiny(family).path)[0]
+    for _, turns, reply in chat(Decoder(model), ON):
+        assert reply.tokens == stock_reply(stock, model.tokenizer, turns)[: len(reply.tokens)]
+        assert {each.rule for each in reply.rounds} == {"unsupported"}
