@@ -3,6 +3,7 @@ import os
 import sys
 from pathlib import Path
 
+from PyInstaller.depend.bindepend import get_imports
 from PyInstaller.utils.hooks import (
     collect_data_files,
     collect_dynamic_libs,
@@ -19,7 +20,7 @@ from app import __version__, paths
 
 MAC = sys.platform == "darwin"
 # Qt parts that we do not use and that are GPL only, or that would bring in all of GTK or QML.
-UNWANTED = ("virtualkeyboard", "qgtk3", "qeglfs", "egldeviceintegrations", "qvnc", "qpdf")
+UNWANTED = ("virtualkeyboard", "qgtk3", "eglfs", "qvnc", "qpdf")
 
 
 def modules_in(package):
@@ -27,6 +28,18 @@ def modules_in(package):
     parent, folder = map(Path, get_package_paths(package))
     files = (file.relative_to(parent).with_suffix("") for file in folder.rglob("*.py"))
     return [".".join(file.parts).removesuffix(".__init__") for file in files]
+
+
+def wanted(entries):
+    return [entry for entry in entries if not any(name in entry[0].lower() for name in UNWANTED)]
+
+
+def without_unused_system_libraries(binaries):
+    """Those of the dropped plug-ins, and any that some package merely probes for, such as CUDA."""
+    system = {name for name, _, _ in binaries if "/" not in name and "libpython" not in name}
+    own = [source for name, source, _ in binaries if name not in system]
+    unused = system - {name for source in own for name, _ in get_imports(source)}
+    return [entry for entry in binaries if entry[0] not in unused]
 
 
 analysis = Analysis(
@@ -51,9 +64,9 @@ analysis = Analysis(
     module_collection_mode={"mlx_lm": "pyz+py"},
     excludes=["readline", "tkinter", "PySide6.QtQml", "PySide6.QtQuick"],
 )
-analysis.binaries = [
-    entry for entry in analysis.binaries if not any(name in entry[0].lower() for name in UNWANTED)
-]
+analysis.binaries, analysis.datas = wanted(analysis.binaries), wanted(analysis.datas)
+if not MAC:
+    analysis.binaries = without_unused_system_libraries(analysis.binaries)
 
 licences = Path(workpath, "licenses")
 write_licences(licences, (source for _, source, _ in analysis.binaries))

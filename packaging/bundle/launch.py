@@ -1,9 +1,15 @@
 """The bundle's entry point."""
 
 import multiprocessing
+import os
 
 # Libraries start helper processes through sys.executable, which in a bundle is this program.
 multiprocessing.freeze_support()
+
+# The browser that opens a link must load the system's libraries, not the bundle's.
+os.environ.pop("LD_LIBRARY_PATH", None)
+if original := os.environ.get("LD_LIBRARY_PATH_ORIG"):
+    os.environ["LD_LIBRARY_PATH"] = original
 
 from app.cli.main import main  # noqa: E402
 
