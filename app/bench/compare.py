@@ -68,7 +68,7 @@ class _Bench:
             order = list(zip(modes, budgets, strict=True))
             # Back and forth, so that a machine that drifts favours no mode.
             for mode, budget in reversed(order) if repeat % 2 else order:
-                stage = f"{case.name}: {mode.name}"
+                stage = f"{case.name}: timing KFlash {mode.name}"
                 trial = self._run(stage, case.prompts, mode, budget, self._plan.max_tokens)
                 reference = reference or trial
                 figures[mode].append(trial.figures)
@@ -98,7 +98,7 @@ class _Bench:
         """Untimed, so it may use what was cached and learned: that fills the tree."""
         budget = _copy(self._budgets[0][-1])
         tokens = min(self._plan.max_tokens, _WIDE_TOKENS)
-        stage = f"{case.name}: {MAX_ROWS} rows"
+        stage = f"{case.name}: checking {MAX_ROWS} rows"
         trial = self._run(stage, case.prompts[:1], _WIDE, budget, tokens, cold=False)
         return WideCheck(trial.witnesses[0].widest, self._agreements(reference, trial, _WIDE)[0])
 

@@ -43,8 +43,8 @@ def test_modes_are_interleaved_and_agree(decoder, temperature):
     reports = []
     result = compare(plan(temperature=temperature), decoder, lambda *report: reports.append(report))
     runs = [stage for stage, _ in dict.fromkeys(reports) if stage.startswith(TEXTS[0])]
-    order = ["off", "chain", "tree", "tree", "chain", "off", "32 rows"]
-    assert [stage.split(": ")[1] for stage in runs] == order
+    order = ["off", "chain", "tree", "tree", "chain", "off", "rows"]
+    assert [stage.split()[-1] for stage in runs] == order
     fractions = [fraction for _, fraction in reports]
     assert fractions == sorted(fractions) and 0.9 < fractions[-1] < 1
     assert result.agreement.verdict == "identical"

@@ -12,7 +12,7 @@ from app.ui.panel.node_item import NodeFonts, NodeItem
 from app.ui.panel.tree_layout import HEADING, MARGIN, Box, Layout, State
 from app.ui.theme import Theme
 
-_DIMMED = 0.22
+_DIMMED = 0.35
 _ZOOM_STEP = 1.25
 _LARGEST_ZOOM = 3.0
 _PAN_STEP = 40
@@ -136,7 +136,7 @@ class TreeView(Canvas):
             for other, node in enumerate(self.nodes):
                 node.setOpacity(1.0 if seen is None or other in seen else _DIMMED)
             for edges in self._edges.values():
-                edges.setOpacity(1.0 if seen is None else 2 * _DIMMED)
+                edges.setOpacity(1.0 if seen is None else _DIMMED)
         return "" if row is None else words.node_details(self._round, row)
 
     def _take_nodes(self, count: int) -> None:

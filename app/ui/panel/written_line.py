@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 from app.engine.recording import Recording
 from app.ui.theme import Theme, ui_font
 
-_CONTEXT_CHARS = 120
+_CONTEXT_CHARS = 240
 _PADDING = 3
 _GAP = 2
 
