@@ -16,19 +16,16 @@ from tempfile import TemporaryDirectory
 import psutil
 from PySide6.QtCore import Qt, QTimer
 
-from app.chats import transfer
-from app.chats.portable import PortableChat, PortableMessage
 from app.chats.records import Draft
-from app.chats.store import ChatStore
 from app.engine import events, jobs
 from app.engine.worker import Worker
 from app.ui.control.session import Session
 from app.ui.window import MainWindow
 from benchmarks.real_window import MODEL, application, pause, wait_until
+from benchmarks.store import CHATS, fill
 from benchmarks.synthetic_rounds import synthetic_rounds
 
 ROUNDS_A_SECOND = 300
-MESSAGES_A_CHAT = 20
 
 # The real entry point. The session starts once the window has painted, so that is the finish line.
 LAUNCH = """
@@ -45,29 +42,9 @@ main()
 """
 
 
-def fill(home: Path, chats: int) -> None:
-    now = time.time()
-    with ChatStore(print, home) as store, store.database.writing() as db:
-        for chat in range(chats):
-            when = now - 3600 * chat
-            messages = tuple(
-                PortableMessage(
-                    str(number),
-                    str(number - 1) if number else None,
-                    "assistant" if number % 2 else "user",
-                    f"Message {number} of chat {chat}, which is about nothing in particular.",
-                    when,
-                )
-                for number in range(MESSAGES_A_CHAT)
-            )
-            portable = PortableChat(
-                str(chat), f"Chat {chat}", when, when, messages, messages[-1].id
-            )
-            transfer.merge(db, portable)
-
-
 def launch_seconds(home: Path) -> float:
     environment = {"QT_QPA_PLATFORM": "offscreen", **os.environ, "KFLASH_CHAT_HOME": str(home)}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed app has its bytecode
     began = time.perf_counter()
     command = [sys.executable, "-c", LAUNCH]
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
@@ -76,10 +53,12 @@ def launch_seconds(home: Path) -> float:
     return time.perf_counter() - began
 
 
-def launch(chats: int, repeats: int) -> None:
-    with TemporaryDirectory() as empty, TemporaryDirectory() as full:
-        fill(Path(full), chats)
-        homes = {"No chats": Path(empty), f"{chats:,} chats of {MESSAGES_A_CHAT}": Path(full)}
+def launch(folder: Path | None, repeats: int) -> None:
+    with TemporaryDirectory() as empty, TemporaryDirectory() as scratch:
+        full = folder or Path(scratch)
+        fill(full, CHATS)
+        homes = {"No chats": Path(empty), f"{CHATS:,} chats": full}
+        launch_seconds(Path(empty))  # writes the bytecode
         runs = [[launch_seconds(home) for home in homes.values()] for _ in range(repeats)]
     for name, seconds in zip(homes, zip(*runs, strict=True), strict=True):
         spread = f"{min(seconds):.2f} to {max(seconds):.2f}"
@@ -149,13 +128,13 @@ def flood(model: str, seconds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["launch", "flood"])
-    parser.add_argument("--chats", type=int, default=10_000)
+    parser.add_argument("--folder", type=Path, help="keeps the large store between runs")
     parser.add_argument("--repeats", type=int, default=7, help="of each launch")
     parser.add_argument("--seconds", type=int, default=20, help="of the flood")
     parser.add_argument("--model", default=MODEL, help="any on disk; it is not loaded")
     arguments = parser.parse_args()
     if arguments.what == "launch":
-        launch(arguments.chats, arguments.repeats)
+        launch(arguments.folder, arguments.repeats)
     else:
         flood(arguments.model, arguments.seconds)
 

@@ -1,6 +1,6 @@
 """The line icons of assets/icons, drawn in any colour."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QIcon, QPainter, QPixmap
@@ -9,14 +9,18 @@ from PySide6.QtSvg import QSvgRenderer
 from app import paths
 
 
+@cache
+def _source(name: str) -> bytes:
+    return paths.asset(f"icons/{name}.svg").read_bytes()
+
+
 @lru_cache(maxsize=512)
 def pixmap(name: str, colour: str, size: int = 18, pixel_ratio: float = 2.0) -> QPixmap:
     side = round(size * pixel_ratio)
     image = QPixmap(side, side)
     image.fill(Qt.GlobalColor.transparent)
     with QPainter(image) as painter:
-        renderer = QSvgRenderer(str(paths.asset(f"icons/{name}.svg")))
-        renderer.render(painter, QRectF(image.rect()))
+        QSvgRenderer(_source(name)).render(painter, QRectF(image.rect()))
         painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_SourceIn)
         painter.fillRect(image.rect(), QColor(colour))
     image.setDevicePixelRatio(pixel_ratio)

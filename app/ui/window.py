@@ -11,6 +11,7 @@ from app.ui.control.session import Session
 from app.ui.docks import PanelDock, SideDock
 from app.ui.library_link import LibraryLink
 from app.ui.sidebar.sidebar import Sidebar
+from app.ui.timers import delayed
 
 FIRST_SIZE = 1400, 880
 PANEL_WIDTH = 420
@@ -45,6 +46,7 @@ class MainWindow(QMainWindow):
         if not self._has_painted:
             self._has_painted = True
             self.painted.emit()
+            delayed(self, 50, lambda: self.page.transcript).start()  # ready before it is wanted
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self._session.preferences.update(

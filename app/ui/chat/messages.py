@@ -53,6 +53,7 @@ class MessagesPresenter(QObject):
         transcript.version_requested.connect(conversation.switch_version)
         transcript.word_clicked.connect(session.watching.pick)
         transcript.set_tint_drafted(self._tinting)
+        self._show_messages(keep_position=False)
 
     def edit_last_question(self) -> None:
         asked = [each for each in self._conversation.messages if each.role == "user"]

@@ -1,6 +1,8 @@
 """The middle column: header, banners, the conversation or a page in its place, and composer."""
 
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeyEvent
@@ -11,12 +13,13 @@ from app.ui.chat.banners import Banners
 from app.ui.chat.composer import Composer
 from app.ui.chat.editor import local_files
 from app.ui.chat.header import Header
-from app.ui.chat.messages import MessagesPresenter
 from app.ui.chat.starters import Starters
 from app.ui.control.session import Session
 from app.ui.controls import STRETCH, column, row
 from app.ui.models.welcome import WelcomePage
-from app.ui.transcript.view import Transcript
+
+if TYPE_CHECKING:
+    from app.ui.transcript.view import Transcript
 
 
 class ChatPage(QWidget):
@@ -24,12 +27,11 @@ class ChatPage(QWidget):
         super().__init__()
         self._session, self._conversation = session, session.conversation
         self.header = Header(session, actions)
-        self.transcript = Transcript(session.themes)
         self.composer = Composer(session)
         self._starters = Starters(session.themes)
         self.welcome = WelcomePage(session.library, session.themes)
         self._pages = QStackedWidget()
-        for page in (self._starters, self.welcome, self.transcript):
+        for page in (self._starters, self.welcome):
             self._pages.addWidget(page)
         banners = Banners(session.themes, session.notices)
         above, below = self._centred(banners), self._centred(self.composer)
@@ -41,13 +43,23 @@ class ChatPage(QWidget):
 
         self._conversation.changed.connect(self._show_page)
         session.model.changed.connect(self._show_page)
-        presenter = MessagesPresenter(session, self.transcript)
-        self.composer.editor.edit_last_requested.connect(presenter.edit_last_question)
-        self.transcript.edit_submitted.connect(self.focus_composer)
         self._starters.picked.connect(self._start_with)
         self.welcome.library_requested.connect(actions.library.trigger)
         self._show_page()
         banners.refresh()
+
+    @cached_property
+    def transcript(self) -> "Transcript":
+        """A launch shows an empty chat, so the first paint does not wait for this."""
+        from app.ui.chat.messages import MessagesPresenter
+        from app.ui.transcript.view import Transcript
+
+        transcript = Transcript(self._session.themes)
+        self._pages.addWidget(transcript)
+        presenter = MessagesPresenter(self._session, transcript)
+        self.composer.editor.edit_last_requested.connect(presenter.edit_last_question)
+        transcript.edit_submitted.connect(self.focus_composer)
+        return transcript
 
     def focus_composer(self) -> None:
         self.composer.setFocus()

@@ -1,8 +1,9 @@
 from dataclasses import replace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QInputMethodEvent
 from PySide6.QtWidgets import QApplication, QFileDialog
 
@@ -16,7 +17,7 @@ def drop(widget, *files):
     data = QMimeData()
     data.setUrls([QUrl.fromLocalFile(file) for file in files])
     how = Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-    QApplication.sendEvent(widget, QDragEnterEvent(QPointF(5, 5), *how))
+    QApplication.sendEvent(widget, QDragEnterEvent(QPoint(5, 5), *how))
     QApplication.sendEvent(widget, QDropEvent(QPointF(5, 5), *how))
 
 
@@ -79,11 +80,12 @@ def test_a_starter_does_not_send_or_lose_what_was_typed(user):
     assert user.worker.replies == []
 
 
+@pytest.mark.filterwarnings("ignore:.*QDragEnterEvent")  # Qt 6.8 lacks the newer constructor
 def test_dropped_files_go_with_the_message_and_a_binary_one_is_refused(user, tmp_path):
     for name, content in (
         ("a.txt", b"apples"),
         ("b.py", b"bananas"),
-        ("c.bin", bytes(range(9)) * 99),
+        ("c.bin", bytes(range(256)) * 9),
     ):
         (tmp_path / name).write_bytes(content)
     drop(user.window.page, tmp_path / "a.txt", tmp_path / "c.bin")

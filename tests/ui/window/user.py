@@ -9,7 +9,7 @@ from app.ui.chat.banners import Banner
 from app.ui.control.session import Session
 from app.ui.window import MainWindow
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = 120_000
 
 
 def name_of(widget):

@@ -1,0 +1,69 @@
+"""The event loop, from the first paint to a clean exit."""
+
+import asyncio
+import gc
+import signal
+import sys
+from functools import partial
+from types import TracebackType
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QApplication
+from qasync import QEventLoop
+
+from app.engine.worker import Worker
+from app.errors import UserError
+from app.ui.background import unexpected
+from app.ui.control.session import Session
+from app.ui.controls import bring_forward
+from app.ui.single_instance import SingleInstance
+from app.ui.window import MainWindow
+
+
+def live(
+    application: QApplication, instance: SingleInstance, model: str | None, drafter: str | None
+) -> None:
+    with QEventLoop(application) as loop:
+        asyncio.set_event_loop(loop)
+        session = Session(Worker())
+        window = MainWindow(session)
+        start = partial(_start, session, model, drafter)
+        window.painted.connect(start, Qt.ConnectionType.QueuedConnection)
+        window.closed.connect(loop.stop)
+        instance.relaunched.connect(partial(_wake, window, session))
+        # Not after the loop: when a Mac quits the app from the Dock, the loop may never return.
+        shut_down = partial(_shut_down, session, instance)
+        application.aboutToQuit.connect(shut_down, Qt.ConnectionType.SingleShotConnection)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, window.close)
+        sys.excepthook = partial(_show_bug, session)
+        window.show()
+        loop.run_forever()
+        loop.run_until_complete(session.api.close())
+
+
+def _start(session: Session, model: str | None, drafter: str | None) -> None:
+    gc.freeze()  # later collections skip the window; no model exists yet to be kept for ever
+    gc.enable()
+    session.start(model, drafter)
+
+
+def _shut_down(session: Session, instance: SingleInstance) -> None:
+    sys.excepthook = sys.__excepthook__
+    instance.stop_listening()
+    for window in QApplication.topLevelWidgets():
+        window.hide()
+    session.close()
+    instance.release()
+
+
+def _wake(window: MainWindow, session: Session, model: str) -> None:
+    bring_forward(window)
+    if model:
+        session.model.load(model)
+
+
+def _show_bug(
+    session: Session, _type: type[BaseException], error: BaseException, _trace: TracebackType | None
+) -> None:
+    session.notices.fail(error if isinstance(error, UserError) else unexpected(error))
