@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from app.chats.limits import check_message
+from app.chats.limits import MESSAGE_CHARS, check_message
 from app.chats.turns import user_content
 from app.cli.engine import loaded_engine, wait_for
 from app.cli.engine_flags import EngineFlags, with_engine_flags
@@ -67,7 +67,10 @@ def _message(prompt: str, files: list[Path]) -> str:
 
 
 def _read_stdin() -> str:
-    return sys.stdin.read()
+    from app.chats.attachments import decode_text
+
+    # Enough to pass the limit in any encoding, so that an endless pipe is refused.
+    return decode_text(sys.stdin.buffer.read(8 * MESSAGE_CHARS), "The input")
 
 
 def _summary(text: str, reply: Finished, model: ModelInfo, notices: list[str]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The entry point: the window by default, and one plain line for any failure."""
 
+import io
 import logging
 import os
 import sys
@@ -75,6 +76,8 @@ def run(arguments: list[str]) -> int:
 
 def main() -> NoReturn:
     start_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII locale must not cost the reply
+        sys.stdout.reconfigure(errors="replace")
     sys.exit(run(sys.argv[1:]))
 
 

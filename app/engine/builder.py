@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
-from operator import itemgetter
+from typing import Any
 
 from app.engine.budget.calibration import Curves
 from app.engine.drafters.protocol import Source, TokenPath
@@ -13,9 +13,10 @@ from app.engine.sampling.noise import Luck
 
 MAX_CHILDREN = 6
 _MIN_DOUBT = 0.03  # no source is believed beyond odds of about 30 to 1
+_NEGLIGIBLE = 0.02  # of the odds gathered so far under one parent
 _ALWAYS_BUILT = 0.3  # a node this likely is built even past the size asked for
 
-Child = tuple[float, int, float, str]  # p, token, q, source
+Child = tuple[float, int, float, str, tuple[str, ...]]  # p, token, q, source, agreeing
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,10 @@ class Draft:
 
 
 class TreeBuilder:
-    """Lives for one round, in which it may build again after each pass of a drafter."""
+    """Lives for one round, in which it may build again after each pass of a drafter.
+
+    `build` and `_merge` run for every node of every round, so they are written for speed.
+    """
 
     def __init__(
         self,
@@ -45,104 +49,94 @@ class TreeBuilder:
         luck: Luck | None = None,
     ) -> None:
         self.anchor = Node(anchor, label(anchor), -1, 0, "anchor", 1.0, 1.0, 1.0)
-        self._curves = {source.name: curves(source.name) for source in sources}
-        self._sources = [(s.name, s.candidates, self._curves[s.name].trust) for s in sources]
         self.label = label
+        self._sources = [
+            (source.name, source.candidates, own.trust, own.by_depth)
+            for source in sources
+            for own in [curves(source.name)]
+        ]
         self._max_depth = max_depth
         self._max_children = max_children
         self._luck = luck
-        self._families: dict[TokenPath, tuple[list[Child], dict[int, tuple[str, ...]]]] = {}
+        self._children: dict[TokenPath, list[Child]] = {}
 
     def build(self, size: int, exactly: bool = False) -> Draft:
-        nodes, label = [self.anchor], self.label
+        nodes, label, children_of = [self.anchor], self.label, self.children
         paths: list[TokenPath] = [()]
-        families = [self._family(())]
         # Only a node's best waiting child is on the frontier; its next sibling follows it in.
-        frontier = [(-families[0][0][0][0], 0, 0)] if families[0][0] else []
-        while frontier and len(nodes) < (size if exactly else MAX_ROWS):
-            negated, parent, rank = heappop(frontier)
-            if len(nodes) >= size and -negated < _ALWAYS_BUILT:
+        # An entry is (-path probability, parent, rank, the parent's path probability, siblings).
+        first = children_of(())
+        frontier = [(-first[0][0], 0, 0, 1.0, first)] if first else []
+        for row in range(1, size if exactly else MAX_ROWS):
+            if not frontier or (row >= size and -frontier[0][0] < _ALWAYS_BUILT):
                 break
-            siblings, voters = families[parent]
-            p, token, q, source = siblings[rank]
+            negated, parent, rank, above, siblings = heappop(frontier)
+            p, token, q, source, agreeing = siblings[rank]
             path = (*paths[parent], token)
-            if rank + 1 < len(siblings):
-                chance = nodes[parent].path_p * siblings[rank + 1][0]
-                heappush(frontier, (-chance, parent, rank + 1))
-            family = self._family(path)
-            if family[0]:
-                heappush(frontier, (negated * family[0][0][0], len(nodes), 0))
-            agreeing = voters.get(token, ())
-            nodes.append(
-                Node(token, label(token), parent, len(path), source, q, p, -negated, agreeing)
-            )
+            rank += 1
+            if rank < len(siblings):
+                heappush(frontier, (-above * siblings[rank][0], parent, rank, above, siblings))
+            if children := children_of(path):
+                heappush(frontier, (negated * children[0][0], row, 0, -negated, children))
+            fields = (token, label(token), parent, len(path), source, q, p, -negated, agreeing)
+            nodes.append(tuple.__new__(Node, fields))
             paths.append(path)
-            families.append(family)
         return Draft(nodes, paths)
 
     def children(self, path: TokenPath) -> list[Child]:
-        return self._family(path)[0]
+        children = self._children.get(path)
+        if children is None:
+            children = self._merge(path) if len(path) < self._max_depth else []
+            self._children[path] = children
+        return children
 
     def reconsider(self, paths: Iterable[TokenPath]) -> None:
         """A drafter has new candidates under these paths."""
         for path in paths:
-            self._families.pop(path, None)
+            self._children.pop(path, None)
 
     def known_paths(self) -> list[TokenPath]:
-        return list(self._families)
+        return list(self._children)
 
-    def _family(self, path: TokenPath) -> tuple[list[Child], dict[int, tuple[str, ...]]]:
-        family = self._families.get(path)
-        if family is None:
-            family = self._merge(path) if len(path) < self._max_depth else ([], {})
-            self._families[path] = family
-        return family
-
-    def _merge(self, path: TokenPath) -> tuple[list[Child], dict[int, tuple[str, ...]]]:
+    def _merge(self, path: TokenPath) -> list[Child]:
         """Adds the sources' odds: agreement raises a token, and a sure source outweighs the rest.
 
         A token's source is the one that gave it the most; the others are listed as agreeing.
         """
-        odds: dict[int, float] = {}
-        leader: dict[int, str] = {}
-        agreeing: dict[int, tuple[str, ...]] = {}
-        for name, candidates, trust in self._sources:
+        depth, total = len(path) + 1, 1.0
+        found: dict[int, list[Any]] = {}  # token -> [odds, source, its curve, agreeing]
+        for name, candidates, trust, curves in self._sources:
             offered = candidates(path)
-            if not offered:
-                continue
             doubt = 1.0
             for _, q in offered:
                 doubt -= q
             weight = trust / (doubt if doubt > _MIN_DOUBT else _MIN_DOUBT)
-            for token, q in offered[:MAX_CHILDREN]:
-                if token in odds:
-                    lesser = name
-                    if q * weight > odds[token]:
-                        lesser, leader[token] = leader[token], name
-                    agreeing[token] = (*agreeing.get(token, ()), lesser)
-                    odds[token] += q * weight
+            for token, q in offered:
+                odds = q * weight
+                if token in found:
+                    entry = found[token]
+                    if odds > entry[0]:
+                        entry[1:] = name, curves[depth], (*entry[3], entry[1])
+                    else:
+                        entry[3] += (name,)
+                    entry[0] += odds
+                elif odds > _NEGLIGIBLE * (total - 0.999):
+                    found[token] = [odds, name, curves[depth], ()]
                 else:
-                    odds[token], leader[token] = q * weight, name
-        depth = len(path) + 1
+                    break
+                total += odds
         if self._luck:
-            self._luck.tilt(depth, odds)
-        total, curves = 1 + sum(odds.values()), self._curves
-        children = []
-        for token, value in odds.items():
-            if value > 1e-9:
-                source = leader[token]
-                scale, beta = curves[source].by_depth[depth]
-                p = 1 / (1 + scale * ((total - value) / value) ** beta)
-                children.append((p, token, value / total, source))
-        children.sort(key=itemgetter(0), reverse=True)
-        return _at_most_certain(children[: self._max_children]), agreeing
-
-
-def _at_most_certain(children: list[Child]) -> list[Child]:
-    """Siblings exclude each other, yet each is calibrated alone."""
-    total = 0.0
-    for child in children:
-        total += child[0]
-    if total <= 1:
+            total = 1.0
+            for entry, factor in zip(found.values(), self._luck.of(depth, found), strict=True):
+                entry[0] *= factor
+                total += entry[0]
+        children, certainty = [], 0.0
+        for token, (odds, source, (scale, beta), agreeing) in found.items():
+            p = 1 / (1 + scale * ((total - odds) / odds) ** beta)
+            certainty += p
+            children.append((p, token, odds / total, source, agreeing))
+        if certainty > 1:  # siblings exclude each other, yet each is calibrated alone
+            children = [(child[0] / certainty, *child[1:]) for child in children]
+        children.sort(reverse=True)
+        del children[self._max_children :]
         return children
-    return [(p / total, token, q, source) for p, token, q, source in children]

@@ -69,10 +69,9 @@ def test_the_device_picks_what_the_host_does(sampling, seed, data):
 def test_a_drafter_sees_the_draw_that_the_target_will_use():
     logits = random_logits(1, 50)
     for position in range(30):
-        odds = dict(enumerate(np.exp(logits).tolist()))
-        noise.Luck(seed=7, anchor_position=position, temperature=0.9).tilt(2, odds)
+        luck = noise.Luck(seed=7, anchor_position=position, temperature=0.9).of(2, range(50))
         picked = host.pick(logits, Sampling(temperature=0.9), 7, range(position + 2))
-        assert max(odds, key=odds.get) == picked
+        assert np.argmax(np.exp(logits) * luck) == picked
 
 
 @pytest.mark.parametrize("on_gpu", [False, True])

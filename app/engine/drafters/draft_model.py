@@ -13,7 +13,6 @@ from app.engine.tree import Tree
 _WIDTH = 5
 _RIDE_ALONG = 16  # a backlog this short joins the first pass instead of taking its own
 _CHUNK = 128
-_BELIEF = 0.9  # a small model is surer of itself than it is right about a large one
 
 
 class DraftModel:
@@ -100,8 +99,7 @@ class DraftModelState:
             rows = top.read()
         except FloatingPointError as error:
             raise DrafterError(str(error)) from error
-        for path, row in zip(new_paths, rows, strict=True):
-            self._top[path] = [(token, q * _BELIEF) for token, q in row]
+        self._top.update(zip(new_paths, rows, strict=True))
 
     def _known(self, tokens: Sequence[int]) -> list[int]:
         return [token if token < self._vocab_size else 0 for token in tokens]

@@ -5,7 +5,7 @@ from app.engine.drafters.draft_model import DraftModel
 from app.engine.drafters.fit import misfit, read_config
 from app.engine.drafters.protocol import Drafter, DrafterError
 from app.engine.jobs import Report
-from app.engine.options import Checkpoint, ModelSpec
+from app.engine.options import Bits, Checkpoint, ModelSpec
 from app.engine.target.loading import load_model
 from app.engine.target.model import LanguageModel
 
@@ -19,10 +19,12 @@ def load_drafter(
     if is_block_drafter(read_config(checkpoint.path)):
         from app.engine.drafters.block.loading import load_block_drafter
 
-        return load_block_drafter(checkpoint, target, spec.bits)
+        return load_block_drafter(checkpoint, target, spec.bits, report)
 
     def report_as_drafter(stage: str, fraction: float | None) -> None:
         report(f"{stage} (drafter)", fraction)
 
-    model = load_model(checkpoint, spec.bits, target.kernels, report_as_drafter)
+    # At 4 bits a small model loses more guesses than it saves time.
+    bits: Bits = "none" if spec.bits == "none" else "auto"
+    model = load_model(checkpoint, bits, target.kernels, report_as_drafter)
     return DraftModel(model, target.vocab_size)

@@ -8,7 +8,7 @@ from app.engine.drafters.protocol import Candidates, TokenPath
 
 WIDTH = 4  # tokens kept for each context
 # How much of the target's probability carries over, by the length of the shared context.
-_CARRY_OVER = {3: 0.8, 2: 0.6, 1: 0.35}
+_CARRY_OVER = {3: 0.6, 2: 0.45, 1: 0.25}
 _MAX_CONTEXTS = 100_000
 
 
@@ -46,7 +46,7 @@ class Recycling:
         self._counts.update(tokens)
         self._since_ranked += len(tokens)
         if not self._common or self._since_ranked >= 64:
-            total = 2 * self._counts.total() + 20
+            total = self._counts.total() + 20
             self._common = [(token, n / total) for token, n in self._counts.most_common(2)]
             self._since_ranked = 0
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.budget.calibration import Curves
-from app.engine.builder import Child, Draft, TreeBuilder
+from app.engine.builder import Draft, TreeBuilder
 from app.engine.drafters.protocol import TokenPath
 from app.engine.events import Node
 from app.engine.options import MAX_ROWS
@@ -54,7 +54,7 @@ class DrawnChain:
         while len(nodes) < size and (children := self._builder.children(paths[-1])):
             depth, q = len(nodes), self.distribution(paths[-1])
             rank = int(np.searchsorted(np.cumsum(list(q.values()))[:-1], self._draws[depth]))
-            _, token, _, source = children[rank]
+            _, token, _, source, _ = children[rank]
             p = self._curves.p(depth, self.confidence(depth))
             label, path_p = self._builder.label(token), nodes[-1].path_p * p
             nodes.append(Node(token, label, depth - 1, depth, source, q[token], p, path_p))
@@ -62,9 +62,9 @@ class DrawnChain:
         return Draft(nodes, paths)
 
     def distribution(self, path: TokenPath) -> dict[int, float]:
-        children: list[Child] = self._builder.children(path)
-        top = max((q for _, _, q, _ in children), default=1.0)
-        weights = {token: (q / top) ** (1 / self._temperature) for _, token, q, _ in children}
+        children = self._builder.children(path)
+        top = max((q for _, _, q, *_ in children), default=1.0)
+        weights = {token: (q / top) ** (1 / self._temperature) for _, token, q, *_ in children}
         total = sum(weights.values())
         return {token: weight / total for token, weight in weights.items()}
 

@@ -35,7 +35,8 @@ def distribution(logits: Logits, sampling: Sampling, history: Sequence[int]) -> 
     tokens, scaled = _contenders(_penalised(logits, sampling, history), sampling)
     weights = np.zeros(len(logits))
     weights[tokens] = np.exp(scaled)
-    return np.divide(weights, weights.sum(), out=weights)
+    weights /= weights.sum()
+    return weights
 
 
 def _penalised(logits: Logits, sampling: Sampling, history: Sequence[int]) -> Logits:

@@ -5,7 +5,7 @@ not a stream, so it costs nothing for tokens that cannot win, and a drafter can 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 _STEPS = 2**23  # the finest grid whose midpoints are exact in float32
@@ -43,9 +43,11 @@ class Luck:
         self._seed = seed
         self._anchor_position = anchor_position
         self._temperature = temperature
+        self._keys: dict[int, tuple[int, int]] = {}
 
-    def tilt(self, depth: int, weights: dict[int, float]) -> None:
-        key = position_key(self._seed, self._anchor_position + depth)
-        for token in weights:
-            # exp(temperature * Gumbel)
-            weights[token] *= (-math.log(uniform(token, key))) ** -self._temperature
+    def of(self, depth: int, tokens: Iterable[int]) -> list[float]:
+        """exp(temperature * Gumbel noise) for each token."""
+        if depth not in self._keys:
+            self._keys[depth] = position_key(self._seed, self._anchor_position + depth)
+        key = self._keys[depth]
+        return [(-math.log(uniform(token, key))) ** -self._temperature for token in tokens]
