@@ -9,6 +9,7 @@ from app.errors import UserError
 from app.models.catalogue import find_entry
 from app.models.library import LocalModel, scan
 from app.models.removal import delete_model
+from app.models.resolve import repo_id_in
 from app.ui.background import Background
 from app.ui.control.preferences import Preferences
 from app.ui.models.downloads import Downloads
@@ -61,8 +62,13 @@ class Library(QObject):
             self.changed.emit()
 
     def is_loaded(self, item: Item) -> bool:
-        path = str(item.local.path) if item.local else None
-        return self.loaded is not None and self.loaded in (item.ref, item.name, path)
+        """However the user spelled its name."""
+        if self.loaded is None or item.local is None:
+            return False
+        entry = find_entry(self.loaded)
+        name = entry.id if entry else repo_id_in(self.loaded) or self.loaded
+        names = (item.ref, item.name, str(item.local.path))
+        return name.lower().rstrip("/") in map(str.lower, names)
 
     def download(self, model: str, *, use: bool = False) -> None:
         entry = find_entry(model)

@@ -13,7 +13,8 @@ from app.ui.transcript.footer import Footer
 from app.ui.transcript.message import MARGIN, Message
 from app.ui.transcript.stage import Stage
 
-TOP, BOTTOM, SIDE = 24, 8, 24
+TOP, BOTTOM, SIDE = 24, 2, 24
+BUTTON_SIZE = 34
 KEPT_WIDGETS = 24
 
 
@@ -31,10 +32,11 @@ class Column(QAbstractScrollArea):
         self._arranging = False
         self._to_end = IconButton(stage.themes, "arrow-down", "Scroll to the end", colour="text")
         styled(self._to_end, "floating").setParent(self)
-        self._to_end.setFixedSize(34, 34)
+        self._to_end.setFixedSize(BUTTON_SIZE, BUTTON_SIZE)
         self._to_end.hide()
         self._to_end.clicked.connect(self.follow)
         self.setAccessibleName("Conversation")
+        self.setViewportMargins(0, 0, 0, 6)
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
@@ -50,7 +52,7 @@ class Column(QAbstractScrollArea):
     @property
     def column_width(self) -> int:
         widest = round(self._stage.themes.current.column_width * max(self._stage.themes.zoom, 1))
-        return max(min(widest, self.viewport().width() - 2 * SIDE), 120)
+        return max(min(widest, self.width() - 2 * SIDE), 120)
 
     def replace_from(self, start: int, guessed_heights: list[int]) -> None:
         for index in [index for index in self.messages if index >= start]:
@@ -101,7 +103,7 @@ class Column(QAbstractScrollArea):
             self.arrange()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._to_end.move((self.viewport().width() - 34) // 2, self.height() - 46)
+        self._to_end.move((self.width() - BUTTON_SIZE) // 2, self.height() - BUTTON_SIZE - 16)
         self.refit()
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -143,7 +145,7 @@ class Column(QAbstractScrollArea):
             shift = self._tops[anchor] - value - self.messages[anchor].y()
             if abs(shift) < height:
                 self.viewport().scroll(0, shift)  # reuses the pixels that stay in view
-        x = (self.viewport().width() - self.column_width) // 2 - MARGIN
+        x = (self.width() - self.column_width) // 2 - MARGIN
         for index, message in self.messages.items():
             # The rest wait above the view, where their stale sizes overlap nothing.
             parked = -message.height() - 2 * height

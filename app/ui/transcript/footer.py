@@ -64,6 +64,11 @@ class Footer(QWidget):
         self._facts.setText(_facts(entry))
         self._facts.setToolTip(plain_tip(_facts(entry)))
 
+    def focus_switch(self, step: int) -> None:
+        """Focuses the arrow that goes this way, or the other if there is nowhere to go."""
+        wanted, other = (self._next, self._previous)[::step]
+        (wanted if wanted.isEnabled() else other).setFocus()
+
     def _text(self) -> str:
         entry = self._entry
         if entry.role == "user":
@@ -86,4 +91,6 @@ class Footer(QWidget):
 def _facts(entry: Entry) -> str:
     speed = f"{entry.speed:.1f} tok/s" if entry.speed else ""
     facts = (entry.model.rpartition("/")[2], speed, ENDINGS.get(entry.ending or "", ""))
+    if entry.ending != "stop":  # an odd ending comes first, where a narrow row still shows it
+        facts = facts[-1], *facts[:-1]
     return "  ·  ".join(filter(None, facts))

@@ -34,7 +34,7 @@ class Message(QWidget):
         super().__init__(parent)
         self.stage, self.entry, self.state = stage, entry, State()
         self.body = QWidget(self)
-        self._footer: Footer | None = None
+        self.footer: Footer | None = None
         self._editor: Editor | None = None
         self._marker: DroppedMarker | None = None
 
@@ -69,8 +69,8 @@ class Message(QWidget):
             height = self.fit_body(width)
             self.body.setGeometry(0, y, width + 2 * MARGIN, height)
             y += height + 4
-            if self._footer:
-                self._footer.setGeometry(QRect(2, y, width + 2 * MARGIN - 4, FOOTER_HEIGHT))
+            if self.footer:
+                self.footer.setGeometry(QRect(2, y, width + 2 * MARGIN - 4, FOOTER_HEIGHT))
             y += FOOTER_HEIGHT
         self.resize(width + 2 * MARGIN, y + 10)
         return self.height()
@@ -105,12 +105,12 @@ class Message(QWidget):
     def _show_footer(self) -> None:
         shown = not self.entry.streaming and self._editor is None
         if shown:
-            if self._footer is None:
-                self._footer = Footer(self.stage, self.entry, self)
-                self._footer.edit_requested.connect(self.edit)
-            self._footer.show_entry(self.entry, self.state.busy, self.state.last)
-        if self._footer:
-            self._footer.setVisible(shown)
+            if self.footer is None:
+                self.footer = Footer(self.stage, self.entry, self)
+                self.footer.edit_requested.connect(self.edit)
+            self.footer.show_entry(self.entry, self.state.busy, self.state.last)
+        if self.footer:
+            self.footer.setVisible(shown)
 
     def _submit(self, text: str) -> None:
         self._close_editor()

@@ -10,11 +10,9 @@ from PySide6.QtWidgets import QWidget
 from app.ui.transcript.copy_button import CopyButton
 from app.ui.transcript.entry import Range
 from app.ui.transcript.markdown.document import Document
-from app.ui.transcript.markdown.spans import Span
 from app.ui.transcript.selectable import Selectable
 from app.ui.transcript.stage import Stage
 from app.ui.transcript.text.boxes import CODE_HEADER_EMS
-from app.ui.transcript.text.formulas import Picture
 from app.ui.transcript.text.painting import Marks, paint_sheet
 from app.ui.transcript.text.sheet import Sheet
 
@@ -25,8 +23,7 @@ class Prose(Selectable):
     ) -> None:
         self._stage, self._ink = stage, ink
         self._document = Document(verbatim)
-        self._awaited: set[Span] = set()  # formulas that are being typeset
-        super().__init__(stage, Sheet(self._document, stage.look, self._picture), parent)
+        super().__init__(stage, self._new_sheet(), parent)
         self._copy_buttons: dict[int, CopyButton] = {}  # by the listing's first block, in order
         self._drafted: Sequence[Range] = ()
         self._matches: Sequence[Range] = ()
@@ -72,9 +69,8 @@ class Prose(Selectable):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         marks = Marks(self._drafted, self._matches, [self.selection], self.base)
-        ink = getattr(self.sheet.look.theme, self._ink)
         with QPainter(self) as painter:
-            paint_sheet(painter, self.sheet, QRectF(event.rect()), marks, ink)
+            paint_sheet(painter, self.sheet, QRectF(event.rect()), marks)
 
     def _redraw_from(self, top: int) -> None:
         self.update(0, top, self.width(), self.height() - top)
@@ -87,29 +83,21 @@ class Prose(Selectable):
         for index in range(unchanged, len(blocks)):
             if blocks[index].kind == "code" and not blocks[index].joined:
                 listing = partial(self._document.listing, index)
-                buttons[index] = spare.pop(index, None) or CopyButton(
-                    self._stage.themes, "Copy code", listing, self
-                )
+                if index not in spare:
+                    spare[index] = CopyButton(self._stage.themes, "Copy code", listing, self)
+                buttons[index] = spare.pop(index)
                 buttons[index].show()
         for button in spare.values():
             button.hide()
             button.deleteLater()
 
-    def _picture(self, span: Span) -> Picture | None:
-        colour = getattr(self._stage.look.theme, self._ink)
-        picture = self._stage.formulas.picture(span, colour)
-        if self._stage.formulas.is_pending(span, colour):
-            self._awaited.add(span)
-        return picture
-
     def _take_formulas(self) -> None:
-        colour = getattr(self._stage.look.theme, self._ink)
-        done = {span for span in self._awaited if not self._stage.formulas.is_pending(span, colour)}
-        if done:
-            self._awaited -= done
-            self.sheet.rebuild({self.sheet.index_at(span.offset) for span in done})
+        if self.sheet.take_formulas():
             self._stage.resized.emit()
 
     def _restyle(self) -> None:
-        self.sheet = Sheet(self._document, self._stage.look, self._picture)
-        self.sheet.follow(0)
+        self.sheet = self._new_sheet()
+
+    def _new_sheet(self) -> Sheet:
+        look = self._stage.look
+        return Sheet(self._document, look, self._stage.formulas, getattr(look.theme, self._ink))

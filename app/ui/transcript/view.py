@@ -47,7 +47,7 @@ class Transcript(QWidget):
         self._stage.edit_submitted.connect(self.edit_submitted)
         self._stage.retry_requested.connect(self.retry_requested)
         self._stage.continue_requested.connect(self.continue_requested)
-        self._stage.version_requested.connect(self.version_requested)
+        self._stage.version_requested.connect(self._switch_version)
         self._stage.word_clicked.connect(self.word_clicked)
 
     @property
@@ -135,6 +135,15 @@ class Transcript(QWidget):
     def edit(self, id: int) -> None:
         if (index := self._indices.get(id)) is not None and not self._entries[index].streaming:
             self._column.message(index).edit()
+
+    def _switch_version(self, id: int, step: int) -> None:
+        """The other version is a new widget, which inherits the keyboard focus."""
+        index = self._indices[id]
+        had_focus = self._column.message(index).in_use
+        self.version_requested.emit(id, step)
+        message = self._column.messages.get(index)
+        if had_focus and message and message.footer:
+            message.footer.focus_switch(step)
 
     def _build(self, index: int, parent: QWidget) -> Message:
         entry = self._entries[index]

@@ -1,5 +1,6 @@
 import threading
 
+import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QMessageBox
 
@@ -47,6 +48,13 @@ def test_use_and_unload(open_dialog, cache, library, qtbot):
     assert "In use" in labels(find(dialog, "maker/model"))
     with qtbot.waitSignal(library.unload_requested):
         click(dialog, "Unload maker/model")
+
+
+@pytest.mark.parametrize("name", ["smollm2-135m", f"https://huggingface.co/{SMALL}"])
+def test_the_model_in_use_is_known_by_any_of_its_names(open_dialog, cache, library, name):
+    write_cached(cache, SMALL, model_files())
+    library.set_loaded(name)
+    assert find(open_dialog(), "Unload SmolLM2 135M")
 
 
 def test_deleting_asks_first_and_unloads(open_dialog, cache, library, qtbot):

@@ -9,7 +9,7 @@ from tests.ui.transcript.helpers import prompt, reply, shown, stream
 
 def test_the_footer_tells_model_speed_and_ending(open_transcript):
     transcript = open_transcript(reply("Hi", model="org/Tiny", speed=41.26, ending="cancelled"))
-    assert "Tiny  ·  41.3 tok/s  ·  Stopped" in labels(transcript)
+    assert "Stopped  ·  Tiny  ·  41.3 tok/s" in labels(transcript)
 
 
 def test_copy_gives_the_source_of_the_answer(open_transcript):
@@ -34,6 +34,18 @@ def test_buttons_ask_unless_a_reply_is_running(open_transcript, qtbot, name, sig
     assert asked.args == arguments
     transcript.set_busy(True)
     assert not find(transcript, name).isEnabled()
+
+
+def test_the_keyboard_steps_through_versions_without_losing_its_place(open_transcript, qtbot):
+    versions = [reply(f"Take {n}", n, version=n, versions=3) for n in (1, 2, 3)]
+    transcript = open_transcript(versions[0])
+    transcript.version_requested.connect(
+        lambda id, step: transcript.set_entries([versions[id - 1 + step]], keep_position=True)
+    )
+    find(transcript, "Next version").setFocus()
+    for expected in ("Take 2", "Take 3", "Take 2"):
+        qtbot.keyClick(QApplication.focusWidget(), Qt.Key.Key_Space)
+        assert shown(transcript) == [expected]
 
 
 def test_only_a_last_reply_that_was_cut_off_can_be_continued(open_transcript):

@@ -178,6 +178,12 @@ def test_the_pieces_of_a_long_paragraph_run_on_in_full_lines(open_transcript):
             assert before.right() > prose.width() - 70
 
 
+def test_right_to_left_prose_starts_at_the_right_but_code_does_not(open_transcript):
+    [prose] = texts_in_view(open_transcript(reply("שלום עולם\n```\nמילה = 1\n```")))
+    assert area_of(prose, "שלום").right() == pytest.approx(prose.width(), abs=2)
+    assert area_of(prose, "מילה").right() < prose.width() / 2
+
+
 def test_any_chunks_look_like_the_whole(open_transcript, qapp):
     streamed, whole = open_transcript(), open_transcript()
 

@@ -49,7 +49,8 @@ class TextBox(Box):
         passage, indent, overlap = self.passages[0], 0.0, 0
         if self.block.joined and isinstance(previous, TextBox):
             x, top = previous.passages[0].ending
-            if x == 0 or x + passage.first_word_width() <= width:
+            mirrored = passage.right_to_left or previous.passages[0].right_to_left
+            if not mirrored and (x == 0 or x + passage.first_word_width() <= width):
                 indent, overlap = x, previous.height - top
         passage.wrap(width, indent)
         self.width, self.height = width, passage.height

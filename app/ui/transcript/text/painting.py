@@ -9,7 +9,8 @@ from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen
 
 from app.ui.transcript.entry import Range
 from app.ui.transcript.markdown.blocks import BULLET, QUOTE
-from app.ui.transcript.text.look import LINE_HEIGHT, Look
+from app.ui.transcript.text.boxes import TextBox
+from app.ui.transcript.text.look import Look
 from app.ui.transcript.text.passage import Passage
 from app.ui.transcript.text.sheet import Sheet
 
@@ -24,7 +25,7 @@ class Marks:
     base: int = 0  # drafted ranges and matches count from this far before the document
 
 
-def paint_sheet(painter: QPainter, sheet: Sheet, clip: QRectF, marks: Marks, ink: str) -> None:
+def paint_sheet(painter: QPainter, sheet: Sheet, clip: QRectF, marks: Marks) -> None:
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     for index in sheet.between(clip.top(), clip.bottom()):
         box, after = sheet.boxes[index], sheet.boxes[index + 1 : index + 2]
@@ -34,7 +35,7 @@ def paint_sheet(painter: QPainter, sheet: Sheet, clip: QRectF, marks: Marks, ink
         box.paint_ground(painter, continued=bool(after) and after[0].block.joined)
         for passage in box.passages:
             _paint_marks(painter, passage, marks, sheet.look)
-            painter.setPen(QColor(ink))
+            painter.setPen(QColor(sheet.ink))
             passage.paint(painter, clip.translated(-box.left, -box.top))
         painter.translate(-box.left, -box.top)
 
@@ -43,14 +44,14 @@ def _paint_nest(painter: QPainter, sheet: Sheet, index: int) -> None:
     """Quote bars, bullets and numbers."""
     box, look = sheet.boxes[index], sheet.look
     nest, held = box.block.nest, len(box.block.nest) - box.block.opens
-    middle = box.top + look.em * LINE_HEIGHT / 2
+    baseline = box.top + (box.passages[0].baseline if isinstance(box, TextBox) else 1.4 * look.em)
     for level, mark in enumerate(nest):
         if mark == QUOTE:
             top = sheet.boxes[index - 1].bottom if level < held and index else box.top
             bar = QRectF(sheet.indent(nest[:level]), top, 3, box.bottom - top)
             painter.fillRect(bar, QColor(look.theme.border_strong))
         elif level >= held:
-            edge = QPointF(sheet.indent(nest[: level + 1]), middle)
+            edge = QPointF(sheet.indent(nest[: level + 1]), baseline)
             _paint_mark(painter, look, mark, edge, hollow=nest[:level].count(BULLET) % 2 == 1)
 
 
@@ -59,11 +60,11 @@ def _paint_mark(painter: QPainter, look: Look, mark: str, edge: QPointF, hollow:
     painter.setPen(colour)
     if mark == BULLET:
         painter.setBrush(Qt.BrushStyle.NoBrush if hollow else colour)
-        painter.drawEllipse(edge + QPointF(-0.85 * look.em, 0.5), 0.14 * look.em, 0.14 * look.em)
+        painter.drawEllipse(edge + QPointF(-0.85, -0.33) * look.em, 0.14 * look.em, 0.14 * look.em)
     else:
         width = QFontMetricsF(look.body).horizontalAdvance(mark)
         painter.setFont(look.body)
-        painter.drawText(edge + QPointF(-0.4 * look.em - width, 0.36 * look.em), mark)
+        painter.drawText(edge + QPointF(-0.4 * look.em - width, 0), mark)
 
 
 def _paint_marks(painter: QPainter, passage: Passage, marks: Marks, look: Look) -> None:

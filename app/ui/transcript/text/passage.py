@@ -18,13 +18,23 @@ from PySide6.QtGui import (
 )
 
 from app.ui.transcript.markdown.spans import Span
+from app.ui.transcript.text.characters import (
+    BREAK,
+    characters_in,
+    drawable,
+    starts_right_to_left,
+    units,
+)
 from app.ui.transcript.text.formulas import Picture
 from app.ui.transcript.text.look import LINE_HEIGHT, Look
 
 MATHS_SCALE = 1.12  # the maths font is small for its size
-_BREAK = "\u2028"
 _PLACEHOLDER = "M"  # drawn in no colour, and spaced out to the width of its formula
-_UNDRAWABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffc]")
+_ALIGNMENTS = {
+    "l": Qt.AlignmentFlag.AlignLeft,
+    "c": Qt.AlignmentFlag.AlignHCenter,
+    "r": Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignAbsolute,
+}
 
 
 class _Piece(NamedTuple):
@@ -61,6 +71,7 @@ class Passage:
             for piece in self._pieces
             if not piece.span.plain and not piece.picture
         ]
+        self.right_to_left = font is not look.code and starts_right_to_left(self._text)
         self._pictured = [(piece, piece.picture) for piece in self._pieces if piece.picture]
         self._layout = QTextLayout(self._text, font)
         self._layout.setCacheEnabled(True)
@@ -79,14 +90,21 @@ class Passage:
     def ending(self) -> tuple[float, int]:
         """The x where the last line ends, and its top."""
         last = self._rows[-1]
-        return _x(last.line, last.end), last.top
+        return max(_x(last.line, last.end), last.line.naturalTextRect().right()), last.top
+
+    @property
+    def baseline(self) -> float:
+        first = self._rows[0].line
+        return self.origin.y() + first.y() + first.ascent()
 
     def wrap(self, width: float, indent: float = 0, align: str = "l") -> None:
         self._measure = width, indent, align
         option = QTextOption()
         option.setWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
         option.setTabStopDistance(4 * self._metrics.horizontalAdvance(" "))
-        option.setAlignment(_ALIGNMENTS[align])
+        ways, mirrored = Qt.LayoutDirection, self.right_to_left
+        option.setTextDirection(ways.RightToLeft if mirrored else ways.LeftToRight)
+        option.setAlignment(_ALIGNMENTS["r" if mirrored and align == "l" else align])
         self._layout.setTextOption(option)
         if self._pictured:
             self._layout.setFormats(self._formats + list(self._gaps(width)))
@@ -105,7 +123,7 @@ class Passage:
         for start, end, colour in runs:
             style = QTextCharFormat()
             style.setForeground(QColor(colour))
-            span = _units(self._text[:start]), _units(self._text[:end])
+            span = units(self._text[:start]), units(self._text[:end])
             self._formats.append(_formatted(*span, style))
         self._layout.setFormats(self._formats)
         self.wrap(*self._measure)
@@ -145,16 +163,16 @@ class Passage:
         return self._piece_at(point, QTextLine.CursorPosition.CursorOnCharacter)
 
     def _compose(self, picture_of: Callable[[Span], Picture | None]) -> str:
-        parts, position, after_display = [_BREAK], 0, False
+        parts, position, after_display = [BREAK], 0, False
         for span in self.spans:
             picture = picture_of(span) if span.tex else None
             display = picture is not None and span.kind == "display_maths"
-            text = _PLACEHOLDER if picture else _drawable(span.text)
+            text = _PLACEHOLDER if picture else drawable(span.text)
             alone = display or (after_display and text.strip(" .,"))
-            if alone and not parts[-1].endswith(_BREAK) and text.lstrip(" .,")[:1] != _BREAK:
-                parts.append(_BREAK)
+            if alone and not parts[-1].endswith(BREAK) and text.lstrip(" .,")[:1] != BREAK:
+                parts.append(BREAK)
                 position += 1
-            self._pieces.append(_Piece(span, position, position + _units(text), picture))
+            self._pieces.append(_Piece(span, position, position + units(text), picture))
             parts.append(text)
             position, after_display = self._pieces[-1].end, display
         return "".join(parts[1:])
@@ -198,7 +216,7 @@ class Passage:
         inside = offset - span.offset
         if picture:
             return end if inside >= len(span.text) or (round_up and inside) else start
-        return start + _units(span.text[:inside])
+        return start + units(span.text[:inside])
 
     def _row_at(self, y: float) -> _Row:
         return self._rows[max(bisect_right(self._rows, y, key=lambda row: row.top) - 1, 0)]
@@ -212,24 +230,7 @@ class Passage:
         span, start, _, picture = self._pieces[index]
         if picture:
             return span, span.offset + (len(span.text) if position > start else 0)
-        before = _drawable(span.text).encode("utf-16-le")[: 2 * max(position - start, 0)]
-        return span, span.offset + len(before.decode("utf-16-le", "ignore"))
-
-
-_ALIGNMENTS = {
-    "l": Qt.AlignmentFlag.AlignLeading,
-    "c": Qt.AlignmentFlag.AlignHCenter,
-    "r": Qt.AlignmentFlag.AlignRight,
-}
-
-
-def _drawable(text: str) -> str:
-    """Of the same length, with a visible stand-in for what fonts cannot draw."""
-    return _UNDRAWABLE.sub("\ufffd", text).replace("\n", _BREAK).replace("\r", "\u200b")
-
-
-def _units(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode("utf-16-le", "surrogatepass")) // 2
+        return span, span.offset + characters_in(span.text, max(position - start, 0))
 
 
 def _x(line: QTextLine, position: int) -> float:

@@ -1,7 +1,7 @@
 """A document's boxes, stacked. Work is done from the first change on, or for what is in view."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from PySide6.QtCore import QPointF, QRectF
@@ -17,7 +17,7 @@ from app.ui.transcript.text.boxes import (
     TextBox,
     share_columns,
 )
-from app.ui.transcript.text.formulas import Picture
+from app.ui.transcript.text.formulas import Formulas, Picture
 from app.ui.transcript.text.look import Look
 from app.ui.transcript.text.passage import Passage
 
@@ -25,14 +25,14 @@ MEASURED_ROWS = 24  # of a table; later rows take the columns as they are
 
 
 class Sheet:
-    def __init__(
-        self, document: Document, look: Look, picture_of: Callable[[Span], Picture | None]
-    ) -> None:
+    def __init__(self, document: Document, look: Look, formulas: Formulas, ink: str) -> None:
         self.boxes: list[Box] = []
-        self.look = look
-        self._document, self._picture_of = document, picture_of
+        self.look, self.ink = look, ink
+        self._document, self._formulas = document, formulas
+        self._awaited: set[Span] = set()  # formulas that are being typeset
         self._width = 0
         self._arranged = 0
+        self.follow(0)
 
     @property
     def height(self) -> int:
@@ -43,12 +43,14 @@ class Sheet:
         self.boxes[unchanged:] = map(self._box, self._document.blocks[unchanged:])
         self._arranged = min(self._arranged, unchanged)
 
-    def rebuild(self, indices: Iterable[int]) -> None:
-        """Makes some boxes again, now that their formulas are typeset."""
-        for index in indices:
-            if 0 <= index < len(self.boxes):
-                self.boxes[index] = self._box(self.boxes[index].block)
-                self._arranged = min(self._arranged, index)
+    def take_formulas(self) -> bool:
+        """Makes boxes again whose formulas are now typeset. Returns whether there were any."""
+        done = {span for span in self._awaited if not self._formulas.is_pending(span, self.ink)}
+        self._awaited -= done
+        for index in {self.index_at(span.offset) for span in done} - {-1}:
+            self.boxes[index] = self._box(self.boxes[index].block)
+            self._arranged = min(self._arranged, index)
+        return bool(done)
 
     def arrange(self, width: int) -> int:
         """Returns the index of the first box that it had to touch."""
@@ -119,7 +121,7 @@ class Sheet:
 
     def _box(self, block: Block) -> Box:
         look = self.look
-        passage = partial(Passage, look=look, picture_of=self._picture_of)
+        passage = partial(Passage, look=look, picture_of=self._picture)
         match block.kind:
             case "rule":
                 return Box(block, look)
@@ -131,6 +133,12 @@ class Sheet:
                 return RowBox(block, look, [passage(cell, font) for cell in cells])
         font = look.heading(block.detail) if block.kind == "heading" else look.body
         return TextBox(block, look, [passage(self._document.spans(block), font)])
+
+    def _picture(self, span: Span) -> Picture | None:
+        picture = self._formulas.picture(span, self.ink)
+        if self._formulas.is_pending(span, self.ink):
+            self._awaited.add(span)
+        return picture
 
     def _padding(self, block: Block) -> int:
         return self.look.ems(CODE_PADDING_EMS) if block.kind == "code" else 0
