@@ -144,10 +144,12 @@ def _table(facts: Facts | None) -> list[str]:
 def _check(verdict: Verdict) -> Iterator[str]:
     yield f"{verdict.kernel} ({verdict.variant}) {verdict.summary}"
     yield f"  on {verdict.conditions}"
-    for timing in verdict.timings:
-        history = f", {timing.history:>4} cached" if timing.history else ""
-        times = f"{timing.kernel_ms:.3f} ms, stock {timing.stock_ms:.3f} ms"
-        yield f"  {timing.rows:>2} rows{history}: {times}"
+    lines: dict[str, str] = {}
+    for each in verdict.timings:
+        size = f"{'chain' if each.chain else 'tree':<5} of {each.rows:>2}, ours/stock ms:"
+        history = f" after {each.history}" if each.history else ""
+        lines[size] = f"{lines.get(size, size)}  {each.kernel_ms:.2f}/{each.stock_ms:.2f}{history}"
+    yield from (f"  {line}" for line in lines.values())
 
 
 def _anonymous(value: Any) -> Any:

@@ -54,7 +54,7 @@ def test_it_can_be_stopped(model):
 
 def test_it_shows_what_the_metal_checks_found(home):
     (home / "cache").unlink()
-    timings = (Timing(8, 512, 0.25, 0.5), Timing(8, 64, 0.25, 0.125))
+    timings = (Timing(8, 64, False, 0.25, 0.1), Timing(8, 512, False, 0.25, 0.5))
     for verdict in (
         Verdict("tree attention", "bfloat16", "M4", "right", "error 1e-3", timings),
         Verdict("Gated DeltaNet", "bfloat16", "M4", "failed", "error: no type"),
@@ -62,7 +62,7 @@ def test_it_shows_what_the_metal_checks_found(home):
         VerdictFile.of(verdict.kernel, verdict.variant).store(verdict)
     text = doctor.without_model("No model is loaded.").as_text()
     assert "tree attention (bfloat16) is right (error 1e-3) and faster at 1 of 2 sizes" in text
-    assert "8 rows,  512 cached: 0.250 ms, stock 0.500 ms" in text
+    assert "tree  of  8, ours/stock ms:  0.25/0.10 after 64  0.25/0.50 after 512" in text
     assert "Gated DeltaNet (bfloat16) could not run (error: no type)" in text
 
 

@@ -1,21 +1,14 @@
 """Launches the tree attention kernel."""
 
 from functools import partial
+from itertools import product, starmap
 from math import ceil
 from typing import Any, NamedTuple
 
 import mlx.core as mx
 
 from app.engine.metal.program import FLOAT_TYPES, SIMD_LANES, Program, ancestor_bits
-from app.engine.metal.trial import (
-    TIMED_ROWS,
-    Operation,
-    Size,
-    Trial,
-    noise,
-    sample_tree,
-    type_name,
-)
+from app.engine.metal.trial import TIMED_ROWS, Operation, Size, Trial, noise, type_name
 from app.engine.options import MAX_ROWS
 from app.engine.tree import Tree
 
@@ -137,7 +130,7 @@ class TreeAttention:
             partial(_arguments, variant),
             # The largest threadgroup with the tree in view, then several spans with ragged ends.
             compared=(Size(MAX_ROWS, 3), Size(5, 2 * SPAN_STEP + 9)),
-            timed=tuple(Size(rows, history) for rows in TIMED_ROWS for history in histories),
+            timed=tuple(starmap(Size, product(TIMED_ROWS, histories, (False, True)))),
         )
 
 
@@ -151,4 +144,4 @@ def _arguments(variant: AttentionVariant, size: Size) -> tuple[Any, ...]:
     shape = (1, kv_heads, size.history + size.rows + 7, head_size)
     k, v = noise(1, *shape).astype(dtype), noise(2, *shape).astype(dtype)
     sinks = (noise(3, heads) + 2).astype(dtype) if has_sinks else None
-    return q, k, v, size.history, sample_tree(size.rows), window, head_size**-0.5, sinks
+    return q, k, v, size.history, size.tree, window, head_size**-0.5, sinks

@@ -11,6 +11,7 @@ import mlx.core as mx
 
 from app.engine.metal.trial import Stopwatch, Trial
 from app.engine.metal.verdicts import Verdict, VerdictFile, digest
+from app.engine.tree import Tree
 from app.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -37,10 +38,10 @@ class FirstUse(Generic[Variant]):
         self._verdicts: dict[Variant, Verdict] = {}
         self.notices: list[str] = []
 
-    def allows(self, variant: Variant, rows: int, history: int = 0) -> bool:
+    def allows(self, variant: Variant, tree: Tree, history: int = 0) -> bool:
         if variant not in self._verdicts:
             self._verdicts[variant] = self._decide(variant)
-        return self._verdicts[variant].pays(rows, history)
+        return self._verdicts[variant].pays(tree, history)
 
     def _decide(self, variant: Variant) -> Verdict:
         verdict = Verdict(self._kernel.name, str(variant), self._conditions(), "checking")

@@ -6,15 +6,7 @@ from typing import Any, NamedTuple
 import mlx.core as mx
 
 from app.engine.metal.program import FLOAT_TYPES, SIMD_LANES, Program, ancestor_bits
-from app.engine.metal.trial import (
-    TIMED_ROWS,
-    Operation,
-    Size,
-    Trial,
-    noise,
-    sample_tree,
-    type_name,
-)
+from app.engine.metal.trial import TIMED_ROWS, Operation, Size, Trial, noise, type_name
 from app.engine.options import MAX_ROWS
 from app.engine.tree import Tree
 
@@ -109,4 +101,4 @@ def _arguments(variant: DeltaVariant, size: Size) -> tuple[Any, ...]:
     log_decay, beta = mx.abs(noise(2, 2, 1, size.rows, value_heads))
     state = noise(3, 1, value_heads, value_size, key_size) / 4
     narrow = (array.astype(dtype) for array in (q, k, v))
-    return *narrow, -log_decay / 4, beta, state, sample_tree(size.rows)
+    return *narrow, -log_decay / 4, beta, state, size.tree

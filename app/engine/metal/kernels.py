@@ -56,6 +56,6 @@ class MetalKernels(StockKernels):
         tree: Tree,
     ) -> mx.array:
         variant = self._delta.variant(q, k, v)
-        if variant and self._delta_use.allows(variant, len(tree)):
+        if variant and self._delta_use.allows(variant, tree):
             return self._delta(q, k, v, log_decay, beta, state, tree)
         return super().gated_delta_tree(q, k, v, log_decay, beta, state, tree)

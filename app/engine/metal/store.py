@@ -26,7 +26,7 @@ class MetalStore(StockStore):
         sinks: mx.array | None,
     ) -> mx.array:
         variant = self._kernel.variant(queries, keys, values, self.window, sinks)
-        if not (variant and self._use.allows(variant, len(tree), keys.shape[2] - len(tree))):
+        if not (variant and self._use.allows(variant, tree, keys.shape[2] - len(tree))):
             return super().attention(queries, keys, values, tree, scale, sinks)
         all_keys, all_values = self._buffers
         history = self._length - self._start

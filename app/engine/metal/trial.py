@@ -23,6 +23,11 @@ Stopwatch = Callable[[Operation, Sequence[Any]], float]
 class Size(NamedTuple):
     rows: int
     history: int = 0
+    chain: bool = False
+
+    @property
+    def tree(self) -> Tree:
+        return Tree.chain(self.rows) if self.chain else sample_tree(self.rows)
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class Trial:
         for size in self.timed:
             arguments = self.arguments(size)
             ours, stock = stopwatch(self.ours, arguments), stopwatch(self.stock, arguments)
-            timings.append(Timing(size.rows, size.history, ours, stock))
+            timings.append(Timing(*size, ours, stock))
         return tuple(timings)
 
 

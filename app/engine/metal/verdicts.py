@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from app import paths
+from app.engine.tree import Tree
 from app.stored import StoredJson
 
 FORMAT_VERSION = 1
@@ -21,6 +22,7 @@ Outcome = Literal["right", "wrong", "failed", "checking", "crashed"]
 class Timing:
     rows: int
     history: int
+    chain: bool  # stock attention has faster paths for chains
     kernel_ms: float
     stock_ms: float
 
@@ -38,9 +40,11 @@ class Verdict:
     detail: str = ""
     timings: tuple[Timing, ...] = ()  # by rising rows, then rising history; only if right
 
-    def pays(self, rows: int, history: int) -> bool:
+    def pays(self, tree: Tree, history: int) -> bool:
         """Goes by the timing with at least these rows and at most this history."""
-        wide_enough = [timing for timing in self.timings if timing.rows >= rows]
+        wide_enough = [
+            each for each in self.timings if each.chain == tree.is_chain and each.rows >= len(tree)
+        ]
         for timing in reversed(wide_enough):
             if timing.rows == wide_enough[0].rows and timing.history <= history:
                 return timing.faster

@@ -11,6 +11,7 @@ import pytest
 from app.engine.metal.kernels import MetalKernels, load_metal_kernels
 from app.engine.metal.program import Program
 from app.engine.metal.verdicts import recorded_verdicts
+from app.engine.tree import Tree
 from tests.engine.metal import references
 from tests.engine.metal.references import assert_close, bushy
 from tests.engine.metal.stopwatches import is_ours, kernels_win, stock_wins
@@ -21,8 +22,8 @@ def recur(kernels, rows=8, dtype=mx.float32):
     assert_close(kernels.gated_delta_tree(*inputs), references.gated_delta(*inputs))
 
 
-def attend(kernels, rows=8, history=70):
-    inputs = references.attention_inputs(bushy(rows), history, 2, 1, 64, mx.float32)
+def attend(kernels, rows=8, history=70, shape=bushy):
+    inputs = references.attention_inputs(shape(rows), history, 2, 1, 64, mx.float32)
     q, k, v, _, tree, _, scale, _ = inputs
     store = kernels.new_store(None)
     past, new = slice(history), slice(history, history + rows)
@@ -66,11 +67,12 @@ def test_a_slower_kernel_is_left_out_without_a_notice(launches, use):
 def test_attention_is_used_only_at_the_sizes_where_it_won(launches):
     def wins_when_wide_and_long(operation, arguments):
         history, tree = arguments[3:5]
-        return 1.0 if is_ours(operation) == (history >= 512 and len(tree) == 8) else 2.0
+        wins = history >= 512 and len(tree) == 8 and not tree.is_chain
+        return 1.0 if is_ours(operation) == wins else 2.0
 
     kernels = MetalKernels(wins_when_wide_and_long)
     attend(kernels)
-    sizes = [(4, 600), (5, 600), (8, 511), (8, 512), (9, 600)]
+    sizes = [(4, 600), (5, 600), (8, 511), (8, 512), (9, 600), (8, 600, Tree.chain)]
     used = [size for size in sizes if launched_by(launches, attend, kernels, *size)]
     assert used == [(5, 600), (8, 512)]
 
