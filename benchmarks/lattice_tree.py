@@ -5,6 +5,8 @@ Run as `python -m benchmarks.lattice_tree`. The lattice is random, with a publis
 
 import statistics
 import time
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 import mlx.core as mx
 import numpy as np
@@ -14,7 +16,6 @@ from app.engine.builder import TreeBuilder
 from app.engine.drafters.block.lattice import Lattice
 from app.engine.drafters.block.slots import Slots, log_softmax, top_ids
 from app.engine.drafters.lookup import Lookup
-from app.engine.drafters.protocol import Source
 from app.engine.drafters.recycling import Recycling, RecyclingTable
 from app.engine.options import MAX_ROWS
 
@@ -35,32 +36,37 @@ def random_lattice(random: np.random.Generator, likely: list[int]) -> NamedLatti
     return NamedLattice(slots, log_softmax(slots.scores[:, None] + pairs))
 
 
-def main() -> None:
-    random = np.random.default_rng(0)
-    text: list[int] = (random.zipf(1.3, HISTORY + ROUNDS + SLOTS) % VOCABULARY).tolist()
+def build_times(text: list[int], lattices: Iterable[NamedLattice]) -> list[float]:
+    """Milliseconds for each round's tree. No lattice or path has been asked about before."""
     table, calibrator = RecyclingTable(), Calibrator()
     for end in range(3, HISTORY):
         top = [(text[end + rank], 0.5 ** (rank + 1)) for rank in range(4)]
         table.learn(tuple(text[end - 3 : end]), top, on_path=True)
     lookup, recycling = Lookup(text[:HISTORY]), Recycling(table, text[:HISTORY])
-    labels = [str(token) for token in range(VOCABULARY)]
-
-    def build_ms(anchor: int, sources: list[Source]) -> float:
+    label = [str(token) for token in range(VOCABULARY)].__getitem__
+    curves = partial(calibrator.curves, sampled=False)
+    times = []
+    for anchor, lattice in zip(text[HISTORY:], lattices, strict=False):
+        lookup.extend([anchor])
+        recycling.extend([anchor])
         start = time.perf_counter()
-        builder = TreeBuilder(
-            anchor, sources, lambda name: calibrator.curves(name, False), labels.__getitem__
-        )
+        builder = TreeBuilder(anchor, [lattice, lookup, recycling], curves, label)
         builder.build(MAX_ROWS, exactly=True)
-        return 1000 * (time.perf_counter() - start)
+        times.append(1000 * (time.perf_counter() - start))
+    return times
 
-    alone, merged = [], []
-    for at in range(HISTORY, HISTORY + ROUNDS):
-        lookup.extend(text[at : at + 1])
-        recycling.extend(text[at : at + 1])
-        likely = text[at + 1 : at + 1 + SLOTS]
-        alone.append(build_ms(text[at], [random_lattice(random, likely)]))
-        merged.append(build_ms(text[at], [random_lattice(random, likely), lookup, recycling]))
-    for what, times in (("the lattice alone", alone), ("with lookup and recycling", merged)):
+
+def main() -> None:
+    random = np.random.default_rng(0)
+    text: list[int] = (random.zipf(1.3, HISTORY + ROUNDS + SLOTS) % VOCABULARY).tolist()
+
+    def lattices() -> Iterator[NamedLattice]:
+        for at in range(HISTORY + 1, HISTORY + 1 + ROUNDS):
+            yield random_lattice(random, text[at : at + SLOTS])
+
+    # On a CPU, MLX's work between two trees pushes the interpreter out of the caches.
+    for what, made in (("one tree after another", list(lattices())), ("after MLX", lattices())):
+        times = build_times(text, made)
         slow = statistics.quantiles(times, n=10)[-1]
         print(f"{what}: median {statistics.median(times):.3f} ms, 90th percentile {slow:.3f} ms")
 

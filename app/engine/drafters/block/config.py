@@ -62,7 +62,7 @@ class Reach(NamedTuple):
 class BlockConfig(BaseModel):
     """Fields are named as in config.json."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
     kind: Kind
     hidden_size: PositiveInt

@@ -19,8 +19,10 @@ class Lattice:
         tokens = mx.take_along_axis(slots.ids[:, None], order, axis=-1)
         q = mx.take_along_axis(q, order, axis=-1)
         mx.eval(slots.ids, tokens, q)
-        self._tokens, self._q = np.array(tokens), np.array(q)
-        if not np.isfinite(self._q).all():
+        # As records, so that one `tolist` makes a node's (token, q) pairs.
+        self._edges = np.empty(q.shape, [("token", np.uint32), ("q", np.float32)])
+        self._edges["token"], self._edges["q"] = np.array(tokens), np.array(q)
+        if not np.isfinite(self._edges["q"]).all():
             raise DrafterError("it produced NaN instead of probabilities")
         self._ids: list[list[int]] = np.array(slots.ids).tolist()
         self._answers: dict[tuple[int, int], Candidates] = {}
@@ -35,6 +37,5 @@ class Lattice:
             parent = before.index(path[-1]) if path[-1] in before else len(before)
         key = (slot, parent)
         if (answer := self._answers.get(key)) is None:
-            pairs = zip(self._tokens[key].tolist(), self._q[key].tolist(), strict=True)
-            answer = self._answers[key] = list(pairs)
+            answer = self._answers[key] = self._edges[key].tolist()
         return answer
