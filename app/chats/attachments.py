@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from app.chats.encodings import detect_encoding
+from app.chats.encodings import detect_encoding, is_binary
 from app.chats.limits import ATTACHMENT_BYTES, ATTACHMENT_CHARS
 from app.chats.records import Attachment
 from app.chats.text import one_line, well_formed
@@ -20,7 +20,7 @@ def read_attachment(path: Path) -> Attachment:
 
         text = well_formed(pdf_text(data, name))
     else:
-        text = _plain_text(data, name)
+        text = decode_text(data, name)
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if len(text) > ATTACHMENT_CHARS:
         raise UserError(
@@ -51,12 +51,13 @@ def _read(path: Path, name: str) -> bytes:
     return data
 
 
-def _plain_text(data: bytes, name: str) -> str:
+def decode_text(data: bytes, name: str) -> str:
+    """In whatever encoding it was saved. `name` is for the refusal, if it is not text."""
     data = data[: 8 * ATTACHMENT_CHARS + 16]  # more than the limit in any encoding
     encoding = detect_encoding(data)
-    text = data.decode(encoding, "replace").rstrip("\0\x1a") if encoding else "\0"
-    if "\0" in text:
+    text = data.decode(encoding, "replace").removesuffix("\x1a") if encoding else None
+    if text is None or is_binary(text):
         raise UserError(
             f"{name} is a binary file. Attach text, code or a PDF, or save it as one of those."
         )
-    return text.lstrip("\ufeff")
+    return text.lstrip("\ufeff").replace("\0", "")

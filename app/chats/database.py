@@ -11,7 +11,9 @@ from pydantic import ValidationError
 from app.errors import UserError
 
 BUSY_TIMEOUT_MS = 10_000
-_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+# Damage that SQLite reports with its code for any error.
+_DAMAGE_WORDS = ("no such table", "no such column", "vtable constructor", "file format")
 
 
 class StoreError(UserError):
@@ -54,7 +56,7 @@ def explained(path: Path) -> Iterator[None]:
             raise
         # Python's own complaints, such as text that is not UTF-8, carry no code.
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-        if code in _DAMAGE_CODES:
+        if code in _DAMAGE_CODES or any(words in str(error) for words in _DAMAGE_WORDS):
             raise _damaged(path) from error
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             raise LockedError("Another program is writing to the chats. Try again.") from error

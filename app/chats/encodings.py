@@ -15,27 +15,32 @@ _MARKS = (
 )
 _WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _SCRIPTS = ("gb2312", "shift_jis", "big5", "euc_kr", "cp874", "cp1253", "cp1255", "cp1256")
-_OTHER_PAGES = (
-    "cp1251",
-    "cp932",
-    "gb18030",
-    "cp949",
-    "cp950",
-    "cp1253",
-    "cp1255",
-    "cp1256",
-    "cp874",
-)
 
-# The letters beyond ASCII of each language, by code page, the commonest page first. Statistics
-# cannot tell these pages apart on a file with a handful of accents; spelling can.
-_LATIN_PAGES = {
-    "cp1252": "àâæçéèêëîïôœùûüÿ äöüßé áéíñóúüªº àáâãçéêíóôõúªº àèéìòóù æøåé åäöéšž áðéíóúýþæö",
-    "cp1250": "ąćęłńóśźż áčďéěíňóřšťúůýž áäčďéíĺľňóôŕšťúýž áéíóöőúüű ăâîşţ čćđšž",
-    "cp1254": "çğıİöşüâîû",
-    "cp1257": "ąčęėįšųūž āčēģīķļņšūž äöõüšž",
+# A language of each other code page, how many of its commonest characters to look for, and the
+# share of a text that those make up.
+_OTHER_PAGES = {
+    "cp1251": ("Russian", 12, 0.7),
+    "cp1253": ("Greek", 12, 0.7),
+    "cp1255": ("Hebrew", 12, 0.8),
+    "cp1256": ("Arabic", 12, 0.7),
+    "cp874": ("Thai", 12, 0.5),
+    "cp932": ("Japanese", 400, 0.5),
+    "gb18030": ("Chinese", 400, 0.2),
+    "cp950": ("Chinese", 400, 0.2),
+    "cp949": ("Korean", 400, 0.3),
 }
-_CONTROLS = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
+
+# The letters beyond ASCII of each language, the likeliest code page first. Statistics cannot tell
+# these pages apart on a file with a handful of accents; spelling can.
+_LATIN_PAGES = (
+    ("cp1252", "àâæçéèêëîïôœùûüÿ äöüßé áéíñóúüªº àáâãçéêíóôõúªº àçèéìíïòóùúü æøåé åäöéõüšž"),
+    ("cp1250", "ąćęłńóśźż áčďéěíňóřšťúůýž áäčďéíĺľňóôŕšťúýž áéíóöőúüű ăâîşţ čćđšž"),
+    ("cp1254", "çğıİöşüâîû"),
+    ("cp1257", "ąčęėįšųūž āčēģīķļņšūž äöõüšž"),
+    ("cp1252", "áðéíóúýþæö"),
+)
+_HALF_WIDTH = re.compile("[\uff61-\uff9f]")  # what almost any byte gives in Japanese, and few use
+_CONTROLS = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]+")
 _SYMBOL_IN_WORD = re.compile(r"[^\W\d_][¡-©«¬®-±³¶¸¹¼-¿×÷¨˜ˇ˘˙˛˝†‡‰](?=[^\W\d_])|[a-z][¹³¿¥£¾]")
 
 
@@ -47,7 +52,7 @@ def detect_encoding(data: bytes) -> str | None:
     head = data[:SAMPLE_BYTES]
     if re.search(rb"[\x00-\x08]", head) and (wide := _wide_encoding(head)):
         return wide
-    if _is_binary(head.decode("latin-1")):
+    if is_binary(head.decode("latin-1")):
         return None
     if _is_mostly_utf8(data):
         return "utf-8"
@@ -55,7 +60,10 @@ def detect_encoding(data: bytes) -> str | None:
     latin, faults = _latin_page(sample)
     if _reads_as_latin(sample, faults):
         return latin
-    return _wide_encoding(head) or _other_page(sample) or latin
+    other, likeness = _other_page(sample)
+    # A line break in UTF-16 has a zero byte, so only a file of one line can still be that.
+    wide = likeness < 0.5 and not head.endswith(b"\n") and _wide_encoding(head)
+    return wide or other or latin
 
 
 def _reads_as_latin(sample: bytes, faults: float) -> bool:
@@ -63,11 +71,13 @@ def _reads_as_latin(sample: bytes, faults: float) -> bool:
     if faults == 0 and not re.search(rb"[\xc0-\xff]{4}", sample):
         return True
     in_runs = sum(map(len, re.findall(rb"[\x80-\xff]{3,}|(?:[\x80-\xff].){3,}", sample)))
-    return faults < 0.4 and in_runs < 0.6 * len(re.findall(rb"[\x80-\xff]", sample))
+    high, plain = (len(re.findall(kind, sample)) for kind in (rb"[\x80-\xff]", rb"[a-z]"))
+    return (faults < 0.4 and in_runs < 0.6 * high) or (not in_runs and plain > 2 * high)
 
 
-def _is_binary(text: str) -> bool:
-    return "\0" in text or len(_CONTROLS.findall(text)) > len(text) / 50
+def is_binary(text: str) -> bool:
+    """A stray control character, as logs have, does not make it so."""
+    return len(text) - len(_CONTROLS.sub("", text)) > len(text) / 50
 
 
 def _decoded(sample: bytes, encoding: str) -> str | None:
@@ -93,9 +103,10 @@ def _wide_encoding(sample: bytes) -> str | None:
     plain_shares = {}
     for encoding in _WIDE:
         text = _decoded(sample, encoding)
-        if text and not _is_binary(text):
+        if text and not is_binary(text) and not re.search(r"[\x00-\x08]", text):
             plain = _share_in(text, "ascii")
-            if plain > 0.1 or any(_share_in(text, each) > 0.97 for each in _SCRIPTS):
+            spaced = " " in text or "\n" in text
+            if plain > 0.1 or any(_share_in(text, each) > 0.97 - spaced / 4 for each in _SCRIPTS):
                 plain_shares[encoding] = plain
     return max(plain_shares, key=plain_shares.__getitem__, default=None)
 
@@ -121,23 +132,30 @@ def _words_beyond_ascii(data: bytes) -> bytes:
 
 def _latin_page(sample: bytes) -> tuple[str | None, float]:
     """The page that spells best, and the share of its characters that no one language explains."""
-    faults = {}
-    for page, alphabets in _LATIN_PAGES.items():
+    faults = []
+    for page, alphabets in _LATIN_PAGES:
         if (text := _decoded(sample, page)) is not None:
             unusual = [char for char in text if not char.isascii()]
             letters = Counter(c if c == "İ" else c.lower() for c in unusual if c.isalpha())
             known = max(sum(letters[c] for c in alphabet) for alphabet in alphabets.split())
             misplaced = 2 * len(_SYMBOL_IN_WORD.findall(text))
-            faults[page] = (letters.total() - known + misplaced) / max(1, len(unusual))
-    return min(faults.items(), key=lambda item: item[1], default=(None, 1.0))
+            faults.append((page, (letters.total() - known + misplaced) / max(1, len(unusual))))
+    return min(faults, key=lambda item: item[1], default=(None, 1.0))
 
 
-def _other_page(sample: bytes) -> str | None:
-    from charset_normalizer import from_bytes
+def _other_page(sample: bytes) -> tuple[str | None, float]:
+    """The page under which the sample is most like its language: 1 is typical, 0 not at all."""
+    from charset_normalizer.constant import FREQUENCIES
+    from charset_normalizer.md import mess_ratio
 
-    for match in from_bytes(sample, cp_isolation=list(_OTHER_PAGES), enable_fallback=False):
-        # Chinese read as Korean comes out half in Hanja, which Korean itself seldom uses.
-        hanja = len(re.findall("[\u4e00-\u9fff]", str(match))) / len(str(match))
-        if match.encoding != "cp949" or hanja < 0.2:
-            return match.encoding
-    return None
+    scores = []
+    for page, (language, count, typical) in _OTHER_PAGES.items():
+        if text := _decoded(sample, page):
+            lists = (chars for name, chars in FREQUENCIES.items() if name.startswith(language))
+            common = {char for chars in lists for char in chars[:count]}
+            unusual = [char for char in text if not char.isascii()]
+            share = sum(char in common for char in unusual) / max(1, len(unusual))
+            stray = len(_HALF_WIDTH.findall(text)) / max(1, len(unusual))
+            likeness = min(share / typical, 1.2) ** 2 - mess_ratio(text[:500], 1.0) / 2
+            scores.append((page, likeness - 2 * stray))
+    return max(scores, key=lambda item: item[1], default=(None, 0.0))

@@ -59,7 +59,7 @@ def _file(path: Path) -> Source:
     size = path.stat().st_size
     if size > limits.IMPORT_BYTES:
         raise too_large()
-    return Source(str(path), size, partial(path.open, "rb"))
+    return Source(str(path), size, lambda: path.open("rb"))
 
 
 def _members(archive: zipfile.ZipFile, path: Path) -> list[Source]:

@@ -7,7 +7,7 @@ from app.chats.limits import TITLE_CHARS
 from app.chats.records import Attachment
 
 AUTO_TITLE_CHARS = 48
-_BLANKS = re.compile(r"[\s\x00-\x1f\x7f]+")
+_BLANKS = re.compile(r"(?:\x1b\[[0-9;]*m|[\s\x00-\x1f\x7f])++")  # terminal colours too
 _FENCE_OR_MARKER = re.compile(r"^[ \t]*(?:```.*|[#>*-]+[ \t])", re.MULTILINE)
 
 

@@ -10,7 +10,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from app.engine.drafters.block.config import is_block_drafter
 from app.engine.options import Checkpoint
 from app.engine.target.folder import TOKENIZERS, check_weights
 from app.errors import UserError
@@ -50,6 +49,13 @@ def read_config(path: Path) -> dict[str, Any]:
     return content if isinstance(content, dict) else {}
 
 
+def only_drafts(config: dict[str, Any]) -> bool:
+    # Imported late: building its validators would delay the window's first paint.
+    from app.engine.drafters.block.config import is_block_drafter
+
+    return is_block_drafter(config)
+
+
 def weight_names(names: Iterable[str]) -> list[str]:
     """One copy of the weights, where a repository has them both whole and in shards."""
     weights = sorted(name for name in names if re.fullmatch(r"model[^/]*\.safetensors", name))
@@ -64,7 +70,8 @@ def problem_with(folder: Path) -> str | None:
         if folder.suffix == ".gguf" and folder.is_file():
             return GGUF
         names = [file.name for file in folder.iterdir() if file.is_file()]
-        return _weights_problem(folder, names) or _config_problem(folder, names)
+        problem = _weights_problem(folder, names)
+        return (config_problem(folder) or problem) if problem in (None, INCOMPLETE) else problem
     except OSError as error:
         return f"its folder cannot be read ({error.strerror})"
 
@@ -82,11 +89,13 @@ def _weights_problem(folder: Path, names: list[str]) -> str | None:
     return None
 
 
-def _config_problem(folder: Path, names: list[str]) -> str | None:
+def config_problem(folder: Path) -> str | None:
+    """What can be told before the weights are there."""
+    names = [file.name for file in folder.iterdir() if file.is_file()]
     if "config.json" not in names:
         return INCOMPLETE
     config = read_config(folder / "config.json")
-    if is_block_drafter(config):
+    if only_drafts(config):
         return None
     family = config.get("model_type")
     if not isinstance(family, str):

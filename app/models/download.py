@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from app.errors import CancelledError, UserError
 from app.models import hub_cache
 from app.models.catalogue import find_entry
+from app.models.checkpoints import INCOMPLETE, config_problem, problem_with
 from app.models.interruptible import interruptibly
 from app.models.sizes import format_size
 from app.stored import write_atomically
@@ -83,15 +84,27 @@ class _Download:
         snapshot.mkdir(parents=True, exist_ok=True)
         (self._repo / "blobs").mkdir(exist_ok=True)
         self._report()
-        for file in self._files:
-            if not self._blob(file).exists() or self._blob(file).stat().st_size != file.size:
+        weights = [file for file in self._files if file.name.endswith(".safetensors")]
+        self._place([file for file in self._files if file not in weights], snapshot)
+        if problem := config_problem(snapshot):
+            reason = "it has no tokenizer" if problem == INCOMPLETE else problem
+            raise UserError(f"{self._repo_id} cannot be used: {reason}. Choose another model.")
+        self._place(weights, snapshot)
+        if problem_with(snapshot):
+            raise UserError(
+                f"{self._repo_id} has damaged weights. Delete it and download it again."
+            )
+        write_atomically(self._repo / "refs" / "main", commit.encode())
+        self._progress(self._total, self._total)
+        return snapshot
+
+    def _place(self, files: list["RemoteFile"], snapshot: Path) -> None:
+        for file in files:
+            if not self._blob(file).exists() or _size(self._blob(file)) != file.size:
                 self._fetch(file)
             link = snapshot / file.name
             link.unlink(missing_ok=True)
             link.symlink_to(Path("../../blobs") / file.etag)
-        write_atomically(self._repo / "refs" / "main", commit.encode())
-        self._progress(self._total, self._total)
-        return snapshot
 
     def _blob(self, file: "RemoteFile") -> Path:
         return self._repo / "blobs" / file.etag

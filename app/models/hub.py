@@ -32,7 +32,7 @@ class RemoteFile:
 
 
 def list_files(repo_id: str) -> tuple[str, list[RemoteFile]]:
-    """The newest commit, and those of its files that loading needs, the weights last."""
+    """The newest commit, and those of its files that loading needs."""
     with _explained(repo_id):
         info = HfApi(_endpoint()).model_info(repo_id, timeout=ANSWER_TIMEOUT_S)
         commit = _hash(info.sha)

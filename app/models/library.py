@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from app.engine.drafters.block.config import is_block_drafter
-from app.engine.drafters.fit import misfit
 from app.engine.target.folder import WEIGHTS
 from app.models import hub_cache
 from app.models.catalogue import find_entry
-from app.models.checkpoints import INCOMPLETE, problem_with, read_config, weight_names
+from app.models.checkpoints import INCOMPLETE, only_drafts, problem_with, read_config, weight_names
 
 Source = Literal["Hugging Face", "LM Studio", "Folder"]
 
@@ -52,6 +50,8 @@ def scan(folders: Iterable[str | Path] = ()) -> list[LocalModel]:
 
 def drafters_for(target: Path, models: Sequence[LocalModel]) -> list[tuple[LocalModel, str | None]]:
     """Every other model, with why it cannot draft for `target`. Those that can come first."""
+    from app.engine.drafters.fit import misfit
+
     others = [
         (model, model.problem or misfit(model.path, target))
         for model in models
@@ -97,7 +97,7 @@ def _describe(name: str, ref: str, path: Path, source: Source, size: int) -> Loc
         size_bytes=size,
         weight_bytes=entry.weight_bytes if entry else _in_memory(path, config),
         problem=problem_with(path),
-        is_drafter=is_block_drafter(config),
+        is_drafter=only_drafts(config),
     )
 
 

@@ -5,12 +5,11 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from app.engine.drafters.block.config import is_block_drafter
 from app.engine.options import Bits, Checkpoint, KernelChoice, ModelSpec
 from app.errors import UserError
 from app.models import hub_cache
 from app.models.catalogue import PairedDrafter, find_entry, recommended
-from app.models.checkpoints import INCOMPLETE, problem_with, read_config
+from app.models.checkpoints import INCOMPLETE, only_drafts, problem_with, read_config
 from app.models.library import LocalModel, scan
 from app.models.machine import fit
 from app.models.pairing import entry_for, paired_on_disk
@@ -39,7 +38,7 @@ def resolve_spec(
 ) -> tuple[ModelSpec, list[str]]:
     """What to load, and notices for the user. Any trouble with the drafter is only a notice."""
     target = find_model(model or recommended().id, folders)
-    if is_block_drafter(read_config(target.path / "config.json")):
+    if only_drafts(read_config(target.path / "config.json")):
         raise UserError(f"{target.name} is a drafter and cannot chat. Choose it as the drafter.")
     notices: list[str] = []
     chosen = None

@@ -22,6 +22,7 @@ LANGUAGES = [
     ("cp1252", "José, Müller, Søren, François, Åsa, Iñaki, Zoë"),
     ("cp1252", "Hyvää päivää, tämä on ääni."),
     ("cp1252", "Perché è così? La città è più bella."),
+    ("cp1252", "La col·lecció és aquí, però això no és vàlid."),
     ("cp1250", "Zażółć gęślą jaźń, proszę pana."),
     ("cp1250", "Dzień dobry, to jest mały przykład."),
     ("cp1250", "Příliš žluťoučký kůň úpěl ďábelské ódy."),
@@ -66,11 +67,16 @@ def test_one_stray_byte_does_not_turn_utf8_into_something_else(read):
     assert read("日本語のログです".encode() + b"\xff ok") == "日本語のログです\ufffd ok"
 
 
+def test_a_stray_nul_does_not_make_a_file_binary(read):
+    assert read(f"{CODE}\0{CODE}".encode()) == CODE * 2
+
+
 def test_binary_files_are_refused(read):
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as document:
         document.writestr("word/document.xml", "<p>Hello</p>")
     noise = [random.Random(size).randbytes(size) for size in (100, 1000, 100_000)]
+    noise.append(bytes(range(9)) * 99)
     for data in (archive.getvalue(), b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1", bytes(64), *noise):
         with pytest.raises(UserError, match="is a binary file"):
             read(data)

@@ -113,6 +113,12 @@ def test_a_file_saved_again_by_an_editor_imports_the_same(store, other_store, br
     assert exported(other_store) == exported(store)
 
 
+@pytest.mark.parametrize("spelled", [float, str])
+def test_numbers_may_be_spelled_another_way(store, bring, spelled):
+    bring(lm_studio_chat())
+    assert bring(json.loads(json.dumps(lm_studio_chat()), parse_int=spelled)).unchanged == 1
+
+
 def test_a_windows_code_page_is_read_too(store, bring):
     bring(json.dumps(lm_studio_chat(), ensure_ascii=False).encode("cp1252"))
     assert titles(store) == ["Le ciel d'été"]

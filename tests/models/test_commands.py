@@ -26,7 +26,7 @@ def test_pull_succeeds_without_the_drafter_but_not_without_the_model(hub, capsys
 
 def test_models_lists_the_catalogue_and_the_disk(cache, capsys):
     write_cached(cache, SMALL, model_files())
-    write_cached(cache, "maker/half", {"config.json": b"{}"})
+    write_cached(cache, "maker/half", {"config.json": model_files()["config.json"]})
     assert run(["models"]) == 0
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert "smollm2-135m 272 MB fits quick start, downloaded" in lines

@@ -131,6 +131,14 @@ def test_a_refusal_is_put_into_words(hub, refusal, message):
         fetch()
 
 
+def test_a_model_that_cannot_run_is_refused_before_its_weights(hub):
+    hub.repos[REPO] = model_files(model_type="bert")
+    with pytest.raises(UserError, match="cannot run models of type 'bert'"):
+        fetch()
+    assert [name for name, _ in hub.fetched] == ["config.json", "tokenizer.json"]
+    assert not scan()[0].resumable
+
+
 def test_a_gguf_repository_is_refused_before_any_download(hub):
     hub.repos[REPO] = {"model-Q4.gguf": b"GGUF"}
     with pytest.raises(UserError, match="GGUF format"):

@@ -28,16 +28,23 @@ def as_id(value: object) -> str:
     return str(value) if type(value) is int else as_text(value)
 
 
+def as_number(value: object) -> float | None:
+    """Some tools write 1 as 1.0 or "1"."""
+    if isinstance(value, int | float | str):
+        with suppress(ValueError, OverflowError):
+            return float(value)
+    return None
+
+
 def as_time(value: object) -> float | None:
     """Seconds since 1970, from seconds, milliseconds or ISO 8601."""
-    if isinstance(value, str):
-        with suppress(ValueError):
-            return as_time(float(value))
+    number = as_number(value)
+    if number is None and isinstance(value, str):
         with suppress(ValueError, OverflowError):
             moment = datetime.fromisoformat(value)
             return as_time(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
-    elif isinstance(value, int | float) and 1 < value < LAST_SECOND * 1000:
-        return float(value) if value < LAST_SECOND else value / 1000
+    if number is not None and 1 < number < LAST_SECOND * 1000:
+        return number if number < LAST_SECOND else number / 1000
     return None
 
 

@@ -2,7 +2,15 @@
 
 import time
 
-from app.chats.formats.fields import Json, as_dict, as_list, as_text, as_time, fingerprint
+from app.chats.formats.fields import (
+    Json,
+    as_dict,
+    as_list,
+    as_number,
+    as_text,
+    as_time,
+    fingerprint,
+)
 from app.chats.portable import PortableChat, PortableMessage
 from app.chats.records import ChatOptions, Reply
 from app.engine.reasoning import THINK_CLOSE, THINK_OPEN
@@ -26,8 +34,8 @@ def parse(item: Json) -> PortableChat:
         versions = [as_dict(version) for version in as_list(slot.get("versions"))]
         read = [_message(version, leaf, created, model) for version in versions]
         messages.update((message.id, message) for message in read if message)
-        place = slot.get("currentlySelected")
-        selected = read[place] if isinstance(place, int) and 0 <= place < len(read) else None
+        place = as_number(slot.get("currentlySelected"))
+        selected = next((each for index, each in enumerate(read) if index == place), None)
         if shown := selected or next(filter(None, reversed(read)), None):
             leaf = shown.id
         elif versions and versions[-1].get("role") == "system":

@@ -6,7 +6,7 @@ from typing import IO
 
 from pydantic import ValidationError
 
-from app.chats.formats.fields import LAST_SECOND, Json
+from app.chats.formats.fields import LAST_SECOND, Json, as_number
 from app.chats.portable import PortableChat
 from app.chats.rows import adapter
 from app.chats.text import one_line, well_formed
@@ -26,8 +26,8 @@ def write(chats: Iterable[PortableChat], out: IO[bytes]) -> None:
 
 
 def check_header(header: Json) -> None:
-    version = header.get("version")
-    if not isinstance(version, int | float) or not version >= 1:
+    version = as_number(header.get("version"))
+    if version is None or not version >= 1:
         raise UserError("it states no format version")
     if version > FORMAT_VERSION:
         raise UserError("it is from a newer version of KFlash Chat; update the app to import it")
