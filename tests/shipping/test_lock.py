@@ -13,7 +13,8 @@ def test_the_lock_file_pins_every_dependency_within_its_range_and_names_no_addre
     assert not any("://" in line for line in lines)
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    groups = [project["dependencies"], *project["optional-dependencies"].values()]
+    extras = project["optional-dependencies"]
+    groups = [project["dependencies"], extras["dev"], extras["bundle"]]
     for wanted in (Requirement(line) for group in groups for line in group):
         pinned = [pin for pin in pins if pin.name == canonicalize_name(wanted.name)]
         versions = [exact.version for pin in pinned for exact in pin.specifier]
