@@ -44,7 +44,7 @@ class Column(QAbstractScrollArea):
         self.verticalScrollBar().setSingleStep(28)
         stage.resized.connect(self.refit)
         stage.interacted.connect(self._hold)
-        stage.dragged.connect(self._keep_in_view)
+        stage.reached.connect(self._keep_in_view)
         application = QApplication.instance()
         assert isinstance(application, QApplication)
         application.focusChanged.connect(self._show_focus)

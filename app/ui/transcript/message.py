@@ -87,7 +87,8 @@ class Message(QWidget):
         self._show_footer()
         self.stage.interacted.emit()
         self.stage.resized.emit()
-        self.stage.dragged.emit(self, self.height())
+        for y in (self.height() - FOOTER_HEIGHT, -MARGIN):  # its top wins if it is too tall
+            self.stage.reached.emit(self, y)
 
     def show_body(self) -> None:
         raise NotImplementedError

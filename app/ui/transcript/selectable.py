@@ -92,7 +92,7 @@ class Selectable(QWidget):
             self._press = None
             self._select(self._anchor, self.sheet.offset_near(event.position()))
             self._stage.interacted.emit()
-            self._stage.dragged.emit(self, round(event.position().y()))
+            self._stage.reached.emit(self, round(event.position().y()))
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         if self._press is not None and self._pressed_on:
@@ -143,7 +143,7 @@ class Selectable(QWidget):
         if ahead:
             word = ahead[0 if forward else -1]
             self._select(*((self._anchor, word[forward]) if extending else word))
-            self._stage.dragged.emit(self, self.sheet.height_of(word[0]))
+            self._stage.reached.emit(self, self.sheet.height_of(word[0]))
 
     def _link_at(self, offset: int) -> str:
         cells = self.sheet.boxes[self.sheet.index_at(offset)].passages

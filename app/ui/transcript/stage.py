@@ -20,7 +20,7 @@ class Stage(QObject):
     restyled = Signal()
     resized = Signal()  # a message changed its height by itself
     interacted = Signal()  # the user is working on a message, which must then hold still
-    dragged = Signal(QWidget, int)  # a selection reached this height in this widget
+    reached = Signal(QWidget, int)  # this height in this widget should be in view
 
     def __init__(self, themes: Themes, parent: QObject) -> None:
         super().__init__(parent)

@@ -110,6 +110,14 @@ def test_switching_a_version_leaves_the_message_where_it_is(open_transcript):
     assert shown(transcript)[-1].startswith("line 0")
 
 
+def test_editing_a_prompt_above_the_view_brings_it_all_into_view(open_transcript):
+    transcript = open_transcript(*long_chat(8), prompt("Go", 8), reply("".join(LINES), 9))
+    transcript.edit(8)
+    for name in ("Edited message", "Send"):
+        widget = find(transcript, name)
+        assert widget.visibleRegion().boundingRect() == widget.rect()
+
+
 def test_an_open_editor_outlives_scrolling_away(open_transcript, qtbot):
     transcript = open_transcript(*long_chat(200))
     transcript.edit(198)
