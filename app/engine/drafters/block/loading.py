@@ -20,7 +20,7 @@ def load_block_drafter(
     checkpoint: Checkpoint,
     target: LanguageModel,
     bits: Bits,
-    report: Report = lambda stage, fraction: None,
+    report: Report,
 ) -> BlockDrafter:
     """Raises DrafterError, with the reason, for a drafter that cannot serve this target."""
     published = _read_config(checkpoint.path)

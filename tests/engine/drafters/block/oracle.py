@@ -44,7 +44,7 @@ class Tables:
 
 def load(name, target=None, bits="none", folder=None):
     checkpoint = Checkpoint(name, folder or FOLDER / name)
-    return load_block_drafter(checkpoint, target or Tables(name), bits)
+    return load_block_drafter(checkpoint, target or Tables(name), bits, lambda *progress: None)
 
 
 def altered(name, folder, config=None, tensors=None):
