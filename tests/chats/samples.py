@@ -3,6 +3,8 @@
 import io
 import json
 
+from hypothesis import strategies as st
+
 from app.chats.exporting import export_chats
 from app.chats.records import Attachment, ChatOptions, Draft
 from app.engine.events import ReplyStats
@@ -10,6 +12,11 @@ from app.engine.options import Sampling
 
 STATS = ReplyStats(12, 4, 3, 2.5, 20.0, 2.0, 17.0, 125.0, 80.0, 140.0, True)
 CODE = "Use Map<K, V>:\n```java\n\tMap<K, V> m;  \n```\n"
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=8),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner),
+    max_leaves=6,
+)
 
 
 def converse(store, *texts):
@@ -122,3 +129,10 @@ def write_json(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(content))
     return path
+
+
+def places(value):
+    for key in value if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from places(value[key])

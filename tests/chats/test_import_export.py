@@ -13,11 +13,13 @@ from app.chats.importing import import_files
 from app.errors import CancelledError, UserError
 from tests.chats.samples import (
     CODE,
+    JSON,
     chatgpt_chat,
     converse,
     exported,
     lm_studio_chat,
     long_chatgpt_chat,
+    places,
     rich_chat,
     texts,
     titles,
@@ -214,26 +216,12 @@ def test_a_failed_export_leaves_the_old_file(store, tmp_path):
         export_to_file(store, "json", store.database.path)
 
 
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=8),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner),
-    max_leaves=6,
-)
-
-
 @given(st.lists(JSON, max_size=5), st.integers(1, 9), st.sampled_from([None, 2]))
 def test_streaming_reads_what_the_json_module_reads(tmp_path, monkeypatch, items, chunk, indent):
     monkeypatch.setattr(json_stream, "CHUNK_BYTES", chunk)
     (tmp_path / "a.json").write_text(json.dumps(items, indent=indent))
     with (tmp_path / "a.json").open("rb") as file:
         assert json.dumps(list(json_stream.JsonStream(file).items())) == json.dumps(items)
-
-
-def places(value):
-    for key in value if isinstance(value, dict) else range(len(value)):
-        yield value, key
-        if isinstance(value[key], dict | list):
-            yield from places(value[key])
 
 
 @pytest.fixture(params=["ours", "chatgpt", "lm studio"])
