@@ -47,6 +47,7 @@ class TreeBuilder:
         max_depth: int = MAX_ROWS,
         max_children: int = MAX_CHILDREN,
         luck: Luck | None = None,
+        stop_tokens: frozenset[int] = frozenset(),
     ) -> None:
         self.anchor = Node(anchor, label(anchor), -1, 0, "anchor", 1.0, 1.0, 1.0)
         self.label = label
@@ -58,6 +59,7 @@ class TreeBuilder:
         self._max_depth = max_depth
         self._max_children = max_children
         self._luck = luck
+        self._stop_tokens = stop_tokens
         self._children: dict[TokenPath, list[Child]] = {}
 
     def build(self, size: int, exactly: bool = False) -> Draft:
@@ -130,6 +132,8 @@ class TreeBuilder:
             for entry, factor in zip(found.values(), self._luck.of(depth, found), strict=True):
                 entry[0] *= factor
                 total += entry[0]
+        for token in self._stop_tokens:  # the reply would end there, so the row gains nothing
+            found.pop(token, None)
         children, certainty = [], 0.0
         for token, (odds, source, (scale, beta), agreeing) in found.items():
             p = 1 / (1 + scale * ((total - odds) / odds) ** beta)

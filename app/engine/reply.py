@@ -52,7 +52,7 @@ class Reply:
         self.rounds = 0
         self.recent_rows = 1.0  # the widest recent choice, fading
         self._stream = stream
-        self._stop_tokens = stop_tokens
+        self.stop_tokens = stop_tokens
         self._end = min(context_limit, prompt.size + (request.generate.max_tokens or context_limit))
         self._sources: tuple[Lookup, Recycling] | None = None
         self._sources_length = 0
@@ -84,7 +84,7 @@ class Reply:
     def emit(self, token: int, data: bytes) -> str:
         """Take the target's next pick, and return the text that it lets the user see."""
         text = ""
-        if token in self._stop_tokens:
+        if token in self.stop_tokens:
             self.finish_reason = "stop"
         else:
             self.tokens.append(token)

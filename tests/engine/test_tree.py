@@ -60,6 +60,12 @@ def test_the_best_node_of_the_frontier_comes_next():
     assert tuple(node.parent for node in draft.nodes) == EXAMPLE.parents
 
 
+def test_no_row_is_spent_on_a_stop_token_or_beyond_it():
+    table = Table("a", {(): [(9, 0.8), (1, 0.1)], (9,): [(2, 0.9)]})
+    draft = builder(table, stop_tokens=frozenset({9})).build(8)
+    assert (draft.paths, draft.chances()) == ([(), (1,)], [pytest.approx(0.1)])
+
+
 def test_agreement_makes_one_likelier_node():
     draft = builder(Table("a", {(): [(7, 0.5)]}), Table("b", {(): [(7, 0.6)]})).build(8)
     (node,) = draft.nodes[1:]

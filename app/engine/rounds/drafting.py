@@ -85,6 +85,7 @@ class Grower:
             max_depth=min(MAX_ROWS - 1, reply.room - 1),
             max_children=1 if speculation.shape == "chain" and not drawn else MAX_CHILDREN,
             luck=Luck(reply.seed, position, temperature) if reply.sampled and not drawn else None,
+            stop_tokens=frozenset() if drawn else reply.stop_tokens,
         )
         if not drawn:
             return builder
