@@ -1,8 +1,8 @@
 """The prompts of a comparison: the shipped set, or a user's file."""
 
-import codecs
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +14,8 @@ LARGEST_FILE = 8 * 2**20
 _HEADING = re.compile(r"^[ \t]*===(?!=)(.*)$", re.MULTILINE)
 _LOOKS_LIKE_JSON = re.compile(r'\s*(\{\s*"|\[\s*["{\]])')
 _TABLES = (".csv", ".tsv", ".xls", ".xlsx")
-_BYTE_ORDER_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
+
+DetectEncoding = Callable[[bytes], str | None]
 
 
 class NamedPrompt(NamedTuple):
@@ -26,14 +24,14 @@ class NamedPrompt(NamedTuple):
 
 
 def shipped_prompts() -> list[NamedPrompt]:
-    return read_prompts(paths.asset("prompts.txt"))
+    return read_prompts(paths.asset("prompts.txt"), lambda data: "utf-8")
 
 
-def read_prompts(path: Path) -> list[NamedPrompt]:
+def read_prompts(path: Path, detect_encoding: DetectEncoding) -> list[NamedPrompt]:
     """One prompt a line, blocks under `=== name` lines, a JSON array, or JSON Lines."""
     if path.suffix.lower() in _TABLES:
         raise UserError(f"{path} is a table. Save its prompts as text, one a line, or as JSON.")
-    text = _read_text(path)
+    text = _read_text(path, detect_encoding)
     if path.suffix.lower() in (".json", ".jsonl") or _LOOKS_LIKE_JSON.match(text):
         found = _from_json(path, text)
     elif _HEADING.search(text):
@@ -47,7 +45,7 @@ def read_prompts(path: Path) -> list[NamedPrompt]:
     return [NamedPrompt(name or f"prompt {n}", body) for n, (name, body) in enumerate(filled, 1)]
 
 
-def _read_text(path: Path) -> str:
+def _read_text(path: Path, detect_encoding: DetectEncoding) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(LARGEST_FILE + 1)
@@ -55,14 +53,10 @@ def _read_text(path: Path) -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     if len(data) > LARGEST_FILE:
         raise UserError(f"{path} is over {LARGEST_FILE // 2**20} MB. Use fewer or shorter prompts.")
-    marked = (encoding for marks, encoding in _BYTE_ORDER_MARKS if data.startswith(marks))
-    not_text = UserError(f"{path} is not UTF-8 text. Save it as UTF-8 and try again.")
-    try:
-        text = data.decode(next(marked, "utf-8"))
-    except UnicodeDecodeError as error:
-        raise not_text from error
-    if "\0" in text:
-        raise not_text
+    encoding = detect_encoding(data)
+    text = data.decode(encoding, "replace") if encoding else None
+    if text is None or "\0" in text:
+        raise UserError(f"{path} is not text. Save it as UTF-8 and try again.")
     return re.sub("\r\n?", "\n", text).replace("\ufeff", "").removesuffix("\x1a")
 
 

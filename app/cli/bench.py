@@ -12,6 +12,7 @@ from app.bench.prompts import read_prompts, shipped_prompts
 from app.bench.results import Comparison
 from app.bench.table import print_comparison
 from app.bench.task import comparison_task
+from app.chats.encodings import detect_encoding
 from app.cli.engine import loaded_engine, wait_for
 from app.cli.engine_flags import EngineFlags, with_engine_flags
 from app.cli.status import Status
@@ -50,7 +51,7 @@ def command(
     """
     if flags.kflash == "off":
         raise typer.BadParameter("bench always runs KFlash both on and off; leave --kflash out.")
-    texts = read_prompts(prompts) if prompts else shipped_prompts()
+    texts = read_prompts(prompts, detect_encoding) if prompts else shipped_prompts()
     system = (Turn("system", flags.system_prompt),) if flags.system_prompt else ()
     batched = concurrent > 1
     modes = (plans.batch_modes if batched else plans.shape_modes)(flags.speculation())

@@ -2,15 +2,14 @@
 
 import io
 import json
+import math
 import struct
 import zlib
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from app.engine.events import (
     Event,
@@ -32,7 +31,7 @@ BLOCK_ROUNDS = 16
 _MAGIC = b"KFR"
 _HEADER = struct.Struct("<3sBII")  # magic, version, CRC-32 of the blocks, start
 _BLOCK_HEADER = struct.Struct("<II")  # the lengths of the outline and of the trees
-_HALF = np.dtype("<f2")
+_LARGEST_HALF = 65504.0  # probabilities, costs and scores are stored as 16-bit floats
 
 # What every round keeps, in stored order. Its expected tokens and its shares follow.
 _OUTLINE = (
@@ -40,11 +39,14 @@ _OUTLINE = (
     *("drafted_chars", "rule", "rate", "plain_ms", "draft_ms", "verify_ms", "commit_ms"),
 )
 
-# One record a round, for whatever draws or sums the whole reply.
-FIGURES = np.dtype(
-    [(name, np.int32) for name in ("tokens", "chars", "drafted_chars")]
-    + [(name, np.float32) for name in ("expected", "draft_ms", "verify_ms", "commit_ms")]
-)
+
+class Figures:
+    """One value a round in each column, for whatever draws or sums the whole reply."""
+
+    def __init__(self) -> None:
+        self.tokens, self.drafted_chars = array("i"), array("i")
+        self.starts = array("i")  # of each round's text, within all the rounds'
+        self.expected, self.draft_ms, self.verify_ms = array("f"), array("f"), array("f")
 
 
 @dataclass
@@ -61,25 +63,24 @@ class Recording:
         self.live = False
         self.prefill: Prefill | None = None  # set until the first round after it
         self.reused_tokens = 0
+        self.figures = Figures()
         self._blocks: list[_Block] = []
         self._block_ends: list[int] = []
         self._tail: list[Round] = []
-        self._figures = np.zeros(64, FIGURES)
         self._text = io.StringIO(newline="")
-        self._count = 0
         self._tree_bytes = 0
         self._dropped_blocks = 0
-        self._first_of_job = 0
+        self._job_start = 0
         self._opened: tuple[int, list[Round]] | None = None
 
     def __len__(self) -> int:
-        return self._count
+        return len(self.figures.tokens)
 
     def __iter__(self) -> Iterator[Round]:
-        return (self[place] for place in range(self._count))
+        return (self[place] for place in range(len(self)))
 
     def __getitem__(self, place: int) -> Round:
-        place = range(self._count)[place]
+        place = range(len(self))[place]
         number = bisect_right(self._block_ends, place)
         offset = place - (self._block_ends[number - 1] if number else 0)
         if number == len(self._blocks):
@@ -88,17 +89,13 @@ class Recording:
             self._opened = number, _decode(self._blocks[number])
         return self._opened[1][offset]
 
-    @property
-    def figures(self) -> NDArray[np.void]:
-        return self._figures[: self._count]
-
     def feed(self, event: Event) -> None:
         """Take any event of the reply's job."""
         self.live = not isinstance(event, FinalEvent)
         if isinstance(event, Started):
             self.reused_tokens = event.reused_tokens
             self.prefill = Prefill(event.job, 0, event.prompt_tokens - event.reused_tokens)
-            self._first_of_job = self._count
+            self._job_start = self._text.tell()
         elif isinstance(event, Prefill):
             self.prefill = event
         elif isinstance(event, Round | FinalEvent):
@@ -114,12 +111,11 @@ class Recording:
 
     def round_at(self, offset: int) -> int:
         """The place of the round that wrote this character of the reply."""
-        ends = self._start + np.cumsum(self.figures["chars"])
-        return min(int(np.searchsorted(ends, offset, side="right")), self._count - 1)
+        return max(0, bisect_right(self.figures.starts, offset - self._start) - 1)
 
     def text_before(self, place: int, most: int) -> str:
         """The last characters that the rounds before this one wrote."""
-        end = int(self.figures["chars"][:place].sum())
+        end = self.figures.starts[place]
         start = self._text.seek(max(0, end - most))
         text = self._text.read(end - start)
         self._text.seek(0, io.SEEK_END)
@@ -127,9 +123,8 @@ class Recording:
 
     def drafted_spans(self) -> list[tuple[int, int]]:
         """The [start, end) ranges of the reply's text that accepted drafts wrote."""
-        chars, drafted = self.figures["chars"], self.figures["drafted_chars"]
-        starts = (self._start + np.cumsum(chars) - chars)[drafted > 0]
-        return list(zip(starts.tolist(), (starts + drafted[drafted > 0]).tolist(), strict=True))
+        rounds = zip(self.figures.starts, self.figures.drafted_chars, strict=True)
+        return [(self._start + at, self._start + at + chars) for at, chars in rounds if chars]
 
     def json_lines(self) -> Iterator[str]:
         for round_ in self:
@@ -161,17 +156,18 @@ class Recording:
         return recording
 
     def _note(self, round_: Round, expected: float) -> None:
-        if self._count == len(self._figures):
-            self._figures = np.resize(self._figures, 2 * self._count)
-        counts = len(round_.tokens), len(round_.text), round_.drafted_chars
-        times = round_.draft_ms, round_.verify_ms, round_.commit_ms
-        self._figures[self._count] = (*counts, expected, *times)
-        self._count += 1
+        figures = self.figures
+        figures.tokens.append(len(round_.tokens))
+        figures.drafted_chars.append(round_.drafted_chars)
+        figures.starts.append(self._text.tell())
+        figures.expected.append(expected)
+        figures.draft_ms.append(round_.draft_ms)
+        figures.verify_ms.append(round_.verify_ms)
         self._text.write(round_.text)
 
     def _add_block(self, block: _Block) -> None:
         self._blocks.append(block)
-        self._block_ends.append(self._count)
+        self._block_ends.append(len(self))
         self._tree_bytes += len(block.trees)
         while self._tree_bytes > TREE_BYTES:
             oldest = self._blocks[self._dropped_blocks]
@@ -181,10 +177,9 @@ class Recording:
 
     def _add_held_back(self, text: str) -> None:
         """Text that only `Finished` carried goes to the last round, so that offsets stay true."""
-        rest = text[int(self.figures["chars"][self._first_of_job :].sum()) :]
+        rest = text[self._text.tell() - self._job_start :]
         if rest and self._tail:
             self._tail[-1] = replace(self._tail[-1], text=self._tail[-1].text + rest)
-            self._figures["chars"][self._count - 1] += len(rest)
             self._text.write(rest)
 
 
@@ -219,8 +214,8 @@ def _encode(rounds: Sequence[Round]) -> _Block:
             numbers += [node.q, node.p, node.path_p]
         for option in round_.options:
             numbers += [option.expected, option.cost_ms, option.score]
-    limit = np.finfo(_HALF).max
-    halves = np.clip(numbers, -limit, limit).astype(_HALF).tobytes()
+    bounded = (n if abs(n) < _LARGEST_HALF else math.copysign(_LARGEST_HALF, n) for n in numbers)
+    halves = struct.pack(f"<{len(numbers)}e", *bounded)
     return _Block(zlib.compress(_json(outline)), zlib.compress(_json(shapes) + b"\n" + halves))
 
 
@@ -236,12 +231,12 @@ def _decode(block: _Block) -> list[Round]:
     if not block.trees:
         return rounds
     shapes, _, halves = zlib.decompress(block.trees).partition(b"\n")
-    triples = iter(np.frombuffer(halves, _HALF).reshape(-1, 3).tolist())
+    triples = struct.iter_unpack("<3e", halves)
     pairs = zip(rounds, json.loads(shapes), strict=True)
     return [_with_tree(round_, shape, triples) for round_, shape in pairs]
 
 
-def _with_tree(round_: Round, shape: list[Any], triples: Iterator[list[float]]) -> Round:
+def _with_tree(round_: Round, shape: list[Any], triples: Iterator[Sequence[float]]) -> Round:
     path, reason, stored_nodes, stored_options = shape
     nodes: list[Node] = []
     for token, label, parent, source, agreeing in stored_nodes:

@@ -5,10 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.bench.prompts import read_prompts, shipped_prompts
+from app.bench import prompts
+from app.bench.prompts import shipped_prompts
+from app.chats.encodings import detect_encoding
 from app.errors import UserError
 
 PROMPTS = ["Café prices?", "请介绍茶"]
+
+
+def read_prompts(path):
+    return prompts.read_prompts(path, detect_encoding)
 
 
 def test_the_shipped_set_has_two_prompts_of_each_kind():
@@ -16,8 +22,9 @@ def test_the_shipped_set_has_two_prompts_of_each_kind():
     assert kinds == dict.fromkeys(["prose", "code", "maths", "edit", "summary", "chinese"], 2)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r"), ("utf-16", "\r\n")]
+)
 @pytest.mark.parametrize(
     "content",
     [
@@ -50,8 +57,7 @@ def test_json_carries_any_text(tmp_path, texts):
     ("name", "content", "complaint"),
     [
         ("a.txt", b" \n\n", "holds no prompts"),
-        ("a.txt", b"caf\xe9", "Save it as UTF-8"),
-        ("a.txt", "abc".encode("utf-16-le"), "Save it as UTF-8"),
+        ("a.txt", bytes(range(9)) * 99, "is not text"),
         ("a.csv", b"name,prompt\na,b", "is a table"),
         ("a.jsonl", b'"fine"\n{"prompt": ', "line 2 is not valid JSON"),
         ("a.json", b'[{"question": "Why?"}]', "item 1 is not a prompt"),

@@ -107,6 +107,7 @@ class Canvas(pg.GraphicsView):  # type: ignore[misc]
     def redraw(self) -> None:
         self._ready = True
         self.draw()
+        self.viewport().update()  # in the same frame as the labels around it
         if self.pointer is not None:
             self.explained.emit(self.explain(self.pointer))
 

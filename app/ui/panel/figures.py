@@ -38,7 +38,7 @@ class Figures(QWidget):
         speed, speed_up = round_.rate * 1000, round_.rate * round_.plain_ms
         texts = (
             f"{speed:.{0 if speed >= 100 else 1}f}" if speed else "–",
-            f"{recording.figures['tokens'][: place + 1].mean():.2f}",
+            f"{sum(recording.figures.tokens[: place + 1]) / (place + 1):.2f}",
             f"≈{speed_up:.1f}×" if speed_up and speculating else "–",
         )
         for label, text in zip(self._values, texts, strict=True):

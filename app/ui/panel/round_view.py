@@ -1,6 +1,7 @@
 """One round in full: its story, its tree, and the budget behind it."""
 
 from collections.abc import Callable
+from statistics import fmean
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent, QResizeEvent
@@ -102,10 +103,11 @@ class RoundView(QScrollArea):
             self.reason.say(round_.reason)
         else:
             self.calibration.show_acceptance(learned)
-            so_far = recording.figures[: place + 1]
+            columns = recording.figures.expected, recording.figures.tokens
+            expected, got = (fmean(values[: place + 1]) for values in columns)
             self.reason.say(
-                f"So far in this reply the budget expected {so_far['expected'].mean():.2f} "
-                f"tokens a round, and got {so_far['tokens'].mean():.2f}."
+                f"So far in this reply the budget expected {expected:.2f} "
+                f"tokens a round, and got {got:.2f}."
             )
 
     def keyPressEvent(self, event: QKeyEvent) -> None:

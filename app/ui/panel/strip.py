@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent
 from PySide6.QtWidgets import QGraphicsRectItem
 
+from app.engine.recording import Figures
 from app.ui.panel import words
 from app.ui.panel.chart import Bars, Chart, frame, pen
 from app.ui.theme import Theme
@@ -39,24 +39,24 @@ class Strip(Chart):
         for key, colour in zip(self._keys, colours, strict=True):
             key.setPen(Qt.PenStyle.NoPen)
             key.setBrush(QColor(colour))
-        self._figures: NDArray[np.void] | None = None
+        self._figures = Figures()
         self._place = 0
         self._round_width = 1.0
 
-    def show_rounds(self, figures: NDArray[np.void], place: int) -> None:
+    def show_rounds(self, figures: Figures, place: int) -> None:
         self._figures, self._place = figures, place
         self.redraw()
 
     def draw(self) -> None:
-        if self._figures is None or not len(self._figures):
+        figures = self._figures
+        if not (count := len(figures.tokens)):
             return
-        count = len(self._figures)
         group = math.ceil(count / MOST_BARS)
         starts = np.arange(0, count, group)
         sizes = np.diff(starts, append=count)
         tokens, draft, verify = (
-            np.add.reduceat(self._figures[name], starts) / sizes
-            for name in ("tokens", "draft_ms", "verify_ms")
+            np.add.reduceat(np.array(values), starts) / sizes
+            for values in (figures.tokens, figures.draft_ms, figures.verify_ms)
         )
         slots, x = max(len(starts), _FEWEST_SLOTS), np.arange(len(starts)) + 0.5
         width = self.width() - _LEFT - 1
@@ -78,15 +78,16 @@ class Strip(Chart):
         self._cursor.setRect(round(left) - 0.5, 0.5, round(slot) + 1, _HEIGHT - 1)
 
     def explain(self, pointer: QPointF | None) -> str:
-        if pointer is None or self._figures is None:
+        if pointer is None:
             return ""
         place = self._round_at(pointer)
-        if not 0 <= place < len(self._figures):
+        figures = self._figures
+        if not 0 <= place < len(figures.tokens):
             return ""
-        round_ = self._figures[place]
+        draft, verify = figures.draft_ms[place], figures.verify_ms[place]
         return (
-            f"Round {place + 1:,}: {words.counted(int(round_['tokens']), 'token')} for "
-            f"{round_['draft_ms']:.1f} ms drafting and {round_['verify_ms']:.1f} ms verifying."
+            f"Round {place + 1:,}: {words.counted(figures.tokens[place], 'token')} for "
+            f"{draft:.1f} ms of drafting and {verify:.1f} ms of verifying."
         )
 
     def mousePressEvent(self, event: QMouseEvent) -> None:

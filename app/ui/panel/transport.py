@@ -44,7 +44,7 @@ class Transport(QWidget):
                 self._play.set_icon("play", "Replay slowly (Space)")
         self._speed.setText(f"{player.speed:g}/s")
         self._live.setVisible(recording.live and player.mode is not Mode.FOLLOWING)
-        tokens = words.counted(int(recording.figures["tokens"].sum()), "token")
+        tokens = words.counted(sum(recording.figures.tokens), "token")
         self.position.setText(f"Round {player.place + 1:,} of {len(recording):,} · {tokens}")
 
 

@@ -6,6 +6,7 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainterPath
 from PySide6.QtWidgets import QGraphicsPathItem
 
 from app.engine.events import Round
+from app.engine.tree import Tree
 from app.ui.panel import tree_layout, words
 from app.ui.panel.chart import Canvas, Texts, pen
 from app.ui.panel.node_item import NodeFonts, NodeItem
@@ -132,7 +133,8 @@ class TreeView(Canvas):
             return ""
         if row != self._lit:
             self._lit = row
-            seen = None if row is None else words.attended_rows(self._round, row)
+            tree = Tree(tuple(tree_layout.parents(self._round)))
+            seen = None if row is None else tree.path_to(row)
             for other, node in enumerate(self.nodes):
                 node.setOpacity(1.0 if seen is None or other in seen else _DIMMED)
             for edges in self._edges.values():

@@ -4,7 +4,6 @@ import unicodedata
 from functools import lru_cache
 
 from app.engine.events import Option, Round
-from app.engine.tree import Tree
 
 _VISIBLE = {" ": "·", "\n": "↵", "\t": "⇥", "\r": "␍"}
 _LONGEST_RUN = 3  # of spaces; indentation beyond it is counted instead
@@ -68,12 +67,6 @@ def node_details(round_: Round, row: int) -> str:
         f"Drafter’s q {percent(node.q)} · calibrated p {percent(node.p)} · "
         f"path {percent(node.path_p)} · sees {counted(node.depth + 1, 'row')}"
     )
-
-
-def attended_rows(round_: Round, row: int) -> list[int]:
-    if row == len(round_.nodes):
-        return [*round_.path, row]
-    return Tree(tuple(node.parent for node in round_.nodes)).path_to(row)
 
 
 def column_name(depth: int) -> str:

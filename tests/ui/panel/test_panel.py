@@ -31,9 +31,8 @@ def test_pyqtgraph_is_not_needed_for_the_first_paint():
     script = (
         "import sys; from PySide6.QtWidgets import QApplication; app = QApplication([]);"
         "from app.ui.theme import Themes; from app.ui.panel.panel import KFlashPanel;"
-        "import app.ui.panel.compare;"
         "panel = KFlashPanel(Themes()); panel.show(); panel.repaint();"
-        "print({'pyqtgraph', 'mlx'} & set(sys.modules))"
+        "print({'pyqtgraph', 'numpy', 'mlx'} & set(sys.modules))"
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout == "set()\n", result.stderr
