@@ -11,6 +11,17 @@ from app.errors import UserError
 
 T = TypeVar("T")
 
+# What parsing raises when a file holds something other than it should.
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+    UserError,
+)
+
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Readers see the old file or the new one, whenever the process dies."""
@@ -49,7 +60,7 @@ class StoredJson(Generic[T]):
             return None
         except OSError as error:
             problem = f"cannot be read ({error.strerror})"
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError, UserError):
+        except _DAMAGE:
             notify(f"The {self._what} file was damaged, so defaults are in use. {self._keep()}")
             return None
         self._leave_alone = True

@@ -11,6 +11,7 @@ _SURE_SAMPLES = 2  # one sample may be a first pass that compiled something
 _STALE_ROUNDS = 64
 _GUESSED_ROW = 0.12  # of a one-row pass, until two sizes have been measured
 _HOPED_ROW = 0.02
+_PLAUSIBLE_EXCESS = 1.7  # Apple's GPUs can take 1.6 times as long for 3 rows as for 4
 
 
 class CostCurve:
@@ -61,6 +62,8 @@ class CostCurve:
         self._last_run[rows] = self._round
         self._shape[rows] = median_low(samples)
         self._sizes = sorted(self._shape)
+        if self.is_sure(rows):
+            self._forget_implausible(rows)
 
     def cost(self, rows: int) -> float:
         """In milliseconds; between and beyond the measured sizes it is an estimate."""
@@ -82,6 +85,15 @@ class CostCurve:
                 nearly_free = self.cost(sure) * (1 + _HOPED_ROW * (rows - sure))
                 hopes[rows] = min(nearly_free, 0.9 * self.cost(rows))
         return hopes
+
+    def _forget_implausible(self, sure: int) -> None:
+        """Fewer rows can cost a little more, but a lot more was measured at a bad moment."""
+        for rows in self._sizes[: self._sizes.index(sure)]:
+            limit = _PLAUSIBLE_EXCESS if rows > 1 else 1.1
+            if self._shape[rows] > limit * self._shape[sure]:
+                del self._shape[rows]
+                self._samples.pop(rows, None)
+                self._sizes.remove(rows)
 
     def _shape_at(self, rows: int) -> float:
         shape, sizes = self._shape, self._sizes

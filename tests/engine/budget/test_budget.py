@@ -59,6 +59,12 @@ def test_a_first_pass_that_compiled_something_does_not_stick():
     assert mode(chosen[100:]) == 8
 
 
+def test_slow_first_plain_rounds_do_not_inflate_the_speed_up():
+    budget, (counts, cost), calls = Budget(), MACHINES["a CPU"], iter(range(999))
+    simulate(budget, counts, lambda rows: cost(rows) * (5 if next(calls) < 2 else 1), 40)
+    assert budget.prices(1, 100).curve.cost(1) == pytest.approx(cost(1), rel=0.3)
+
+
 @pytest.mark.parametrize("busy", [lambda n: 3 * (20 + 2.5 * n), lambda n: 25 + 30 * n])
 def test_the_choice_recovers_after_a_busy_spell(busy):
     budget, (counts, cost) = Budget(), MACHINES["a CPU"]
