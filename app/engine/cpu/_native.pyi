@@ -32,6 +32,7 @@ class Machine:
     def store(self, window: int, /) -> Store:
         """A window of 0 sees the whole history."""
 
+    def gelu(self, x: mx.array, /) -> mx.array: ...
     def swiglu(self, gate: mx.array, x: mx.array, /) -> mx.array: ...
 
 class Weights:

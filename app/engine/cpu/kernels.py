@@ -47,7 +47,7 @@ class CpuKernels(StockKernels):
 
     @property
     def version(self) -> str:
-        return f"{REVISION}-{self._threads}threads-mlx{mx.__version__}"
+        return f"{REVISION}-{self._threads}threads-{super().version}"
 
     @property
     def notices(self) -> tuple[str, ...]:

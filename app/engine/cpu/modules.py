@@ -1,6 +1,6 @@
 """Swaps the native kernels into a model, module by module, leaving mlx-lm's classes alone."""
 
-from functools import cache
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import mlx.core as mx
@@ -10,9 +10,10 @@ from mlx_lm.models.switch_layers import QuantizedSwitchLinear, SwitchLinear
 from app.engine.target.hooks import redirected
 
 if TYPE_CHECKING:
-    from app.engine.cpu._native import Machine, RmsNorm, Weights
+    from app.engine.cpu._native import Arena, Machine, RmsNorm, Weights
 
 BITS = (4, 8)
+ACTIVATIONS = frozenset({"swiglu", "geglu", "gelu_approx"})
 SOURCES = ("weight", "scales", "biases", "bias")
 
 
@@ -25,6 +26,9 @@ class Packed:
     def weight(self) -> mx.array:
         """For the few models that multiply by a layer's matrix themselves."""
         return self.native.embed(mx.arange(self.native.outputs))
+
+    def _extra_repr(self) -> str:
+        return f"{self.native.nbytes} bytes, packed"
 
 
 class PackedLinear(Packed):
@@ -66,44 +70,59 @@ PACKED: dict[type, type[Packed]] = {
 def swap_modules(model: nn.Module, machine: "Machine") -> set[str]:
     """Returns the quantizations that had to stay with stock MLX, such as "3-bit"."""
     arena = machine.new_arena()
+    activations = _activations(machine)
+    subclasses: dict[type, type] = {}
     slow = set()
-
-    @cache
-    def with_native_swiglu(stock: type) -> type:
-        methods = redirected(stock, {"swiglu": machine.swiglu})
-        return type(stock.__name__, (stock,), dict(methods)) if methods else stock
-
-    modules: list[Any] = list({id(each): each for each in model.modules()}.values())
-    for module in modules:
+    for module in {id(each): each for each in model.modules()}.values():
         stock = type(module)
-        # A module finds its children only after a failed lookup, a third of a pass's Python time.
-        vars(module).update({k: v for k, v in module.items() if isinstance(v, nn.Module)})
-        if stock in PACKED and (uncovered := _uncovered(module)):
+        if uncovered := _uncovered(module):
             slow.add(uncovered)
-        elif stock in PACKED:
-            weight, *others = (module.pop(name, None) for name in SOURCES)
-            sizes = getattr(module, "bits", 0), getattr(module, "group_size", 0)
-            module.native = machine.weights(arena, weight, *others, *sizes)
-            module.packed = module.native.packed  # so that evaluating the model repacks it
-            module.__class__ = _mixed(PACKED[stock], stock)
+            continue
+        if stock in PACKED:
+            _pack(module, machine, arena)
         elif stock is nn.RMSNorm:
             module.native = machine.rms_norm(module.weight, module.eps)
-            module.__class__ = _mixed(NativeNorm, stock)
-        else:
-            module.__class__ = with_native_swiglu(stock)
+        if stock not in subclasses:
+            subclasses[stock] = _subclass(stock, activations)
+        module.__class__ = subclasses[stock]
+        # A module finds its children only after a failed lookup, a third of a pass's Python time.
+        vars(module).update({k: v for k, v in module.items() if isinstance(v, nn.Module)})
     # Activations are float32, and stock operations are slow on 16-bit or mixed types.
     model.set_dtype(mx.float32)
     return slow
 
 
+def _pack(module: nn.Module, machine: "Machine", arena: "Arena") -> None:
+    weight, scales, offsets, bias = (module.pop(name, None) for name in SOURCES)
+    bits, group_size = getattr(module, "bits", 0), getattr(module, "group_size", 0)
+    module.native = machine.weights(arena, weight, scales, offsets, bias, bits, group_size)
+    module.packed = module.native.packed  # so that evaluating the model repacks it
+
+
+def _activations(machine: "Machine") -> dict[str, Any]:
+    """Replacements for the global names through which mlx-lm's models call them."""
+    return {
+        "swiglu": machine.swiglu,
+        "geglu": lambda gate, x: machine.gelu(gate) * x,
+        "nn": SimpleNamespace(**{**vars(nn), "gelu_approx": machine.gelu}),
+    }
+
+
+def _subclass(stock: type, activations: dict[str, Any]) -> type:
+    native = NativeNorm if stock is nn.RMSNorm else PACKED.get(stock)
+    if native:
+        return type(stock.__name__, (native, stock), {})
+    methods = {
+        name: method
+        for name, method in redirected(stock, activations).items()
+        if ACTIVATIONS.intersection(method.__code__.co_names)  # many others merely mention `nn`
+    }
+    return type(stock.__name__, (stock,), methods) if methods else stock
+
+
 def _uncovered(module: nn.Module) -> str | None:
-    if "scales" not in module:
+    if type(module) not in PACKED or "scales" not in module:
         return None
     if module.mode != "affine":
         return str(module.mode)
     return None if module.bits in BITS else f"{module.bits}-bit"
-
-
-@cache
-def _mixed(native: type, stock: type) -> type:
-    return type(stock.__name__, (native, stock), {"_extra_repr": lambda _: "native"})

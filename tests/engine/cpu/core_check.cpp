@@ -119,12 +119,14 @@ void check_projection(Machine& machine) {
               "SwiGLU is wrong");
     }
     if (row % 5) continue;
-    require(std::equal(ours, ours + 2 * width, run(row, 1, false).begin()), "company changes a row");
+    require(std::equal(ours, ours + 2 * width, run(row, 1, false).begin()),
+            "company changes a row");
   }
   Floats channel(format.inputs);
   layers[0].matrix.read_channel(width - 1, channel.data());
-  require(std::equal(channel.begin(), channel.end(), &layers[0].weights[(width - 1) * format.inputs]),
-          "an embedding is wrong");
+  require(
+      std::equal(channel.begin(), channel.end(), &layers[0].weights[(width - 1) * format.inputs]),
+      "an embedding is wrong");
 }
 
 struct Row {
@@ -137,7 +139,8 @@ struct AttentionLayer {
   Floats sinks = random_floats(query_heads);
 
   Row random_row() const {
-    return {random_floats(query_heads * shape.key_size), random_floats(shape.heads * shape.key_size),
+    return {random_floats(query_heads * shape.key_size),
+            random_floats(shape.heads * shape.key_size),
             random_floats(shape.heads * shape.value_size)};
   }
 
@@ -169,7 +172,8 @@ struct AttentionLayer {
       for (int at = window ? std::max(0, end - window) : 0; at < end; ++at) {
         const float* key = &line[at].keys[head * key_size];
         const double weight = std::exp(0.5 * std::inner_product(q, q + key_size, key, 0.));
-        for (int i = 0; i < value_size; ++i) mix[i] += weight * line[at].values[head * value_size + i];
+        for (int i = 0; i < value_size; ++i)
+          mix[i] += weight * line[at].values[head * value_size + i];
         total += weight;
       }
       for (double sum : mix) require(std::abs(*ours++ - sum / total) < 1e-5, "attention is wrong");
@@ -196,7 +200,8 @@ void check_attention(Machine& machine) {
       line.push_back(rows[row]);
       const Floats alone = layer.run(machine, plain, {rows[row]}, {-1});
       plain.commit(std::vector{0});
-      require(std::equal(alone.begin(), alone.end(), &out[row * alone.size()]), "a tree changes a row");
+      require(std::equal(alone.begin(), alone.end(), &out[row * alone.size()]),
+              "a tree changes a row");
       if (round) layer.check_last(line, alone.data());
     }
     if (round != 2) continue;

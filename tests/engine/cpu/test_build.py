@@ -1,6 +1,5 @@
 """Wheels, unpacked and imported outside the checkout."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -33,7 +32,8 @@ def describe(folder):
     output = subprocess.check_output([sys.executable, "-c", DESCRIBE], cwd=folder, text=True)
     icons, *rest = output.splitlines()
     assert icons == str(folder.resolve() / "app/assets/icons")
-    assert os.listdir(icons) and not (folder / "app/assets/screenshots").exists()
+    assert any((folder / "app/assets/icons").iterdir())
+    assert not (folder / "app/assets/screenshots").exists()
     return rest
 
 

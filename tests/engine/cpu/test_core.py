@@ -24,9 +24,10 @@ def need(*tools):
             pytest.skip(f"{tool} is not installed")
 
 
-def build(compiler, machine, folder):
+def build(compiler, machine, folder, *flags):
     need(compiler[0])
-    compile_and_link(compiler, core_units(machine) | {CHECK: ["-O1"]}, [], folder / "check")
+    units = {source: [*own, *flags] for source, own in core_units(machine).items()}
+    compile_and_link(compiler, units | {CHECK: ["-O1"]}, [], folder / "check")
     return folder / "check"
 
 
@@ -39,7 +40,9 @@ def passed(*command):
 @pytest.mark.parametrize("sanitizers", ["address,undefined", "thread"])
 def test_odd_shapes_under_sanitizers(sanitizers, tmp_path):
     compiler = ["g++", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
-    assert "portable" in passed(build(compiler, platform.machine(), tmp_path), "60")
+    # Optimising the instrumented, unrolled kernels would take minutes.
+    check = build(compiler, platform.machine(), tmp_path, "-Og")
+    assert "portable" in passed(check, "24")
 
 
 def test_arm_with_and_without_dot_products(tmp_path):

@@ -1,4 +1,5 @@
 import copy
+from types import SimpleNamespace
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mlx.utils import tree_flatten
-from mlx_lm.models import llama
+from mlx_lm.models import gemma3_text, llama
 from mlx_lm.models.rope_utils import initialize_rope
 from mlx_lm.models.switch_layers import SwitchGLU
 
@@ -84,12 +85,12 @@ def test_fused_steps_equal_separate_ones(kernels, bits):
     x = normal(2, 5, 64)
     normed = norm(x)
     mx.eval(normed)
-    separate = copy.copy(block)
     gate, up = block.gate_proj(normed), block.up_proj(normed)
     mx.eval(gate, up)
-    separate.gate_proj, separate.up_proj = (lambda _: gate), (lambda _: up)
-    separate.pop("gate_proj", None), separate.pop("up_proj", None)
-    np.testing.assert_array_equal(ours(x), separate(normed))
+    separate = SimpleNamespace(
+        gate_proj=lambda _: gate, up_proj=lambda _: up, down_proj=block.down_proj
+    )
+    np.testing.assert_array_equal(ours(x), type(block).__call__(separate, normed))
     assert_near(ours(x), stock(x), 0.03 if bits else 1e-5)
 
 
@@ -114,6 +115,13 @@ def test_experts_match_stock_and_ignore_other_rows(kernels, bits, rows):
     experts = mx.array(np.random.default_rng(0).integers(0, 5, (1, rows, 2)), mx.uint32)
     assert_near(ours(x, experts), stock(x, experts), 0.03 if bits else 1e-5)
     np.testing.assert_array_equal(ours(x, experts)[:, -1:], ours(x[:, -1:], experts[:, -1:]))
+
+
+def test_gelu_matches_stock(kernels):
+    ours, stock = pair(kernels, gemma3_text.MLP(9, 1001))
+    x = normal(5, 9) * mx.array([0, 0.1, 1, 10, 1000])[:, None]
+    for row in range(5):
+        assert_near(ours(x)[row], stock(x)[row], 1e-5)
 
 
 @quick

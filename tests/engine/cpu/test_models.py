@@ -3,11 +3,11 @@
 import functools
 
 import mlx.core as mx
+import mlx.nn as nn
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mlx_lm.utils import dequantize_model
 
 from app.engine.cpu.kernels import load_cpu_kernels
 from app.engine.target.loading import load_model
@@ -90,13 +90,16 @@ def test_logits_have_the_same_bits_however_a_row_is_run(tiny, family, bits, seed
 
 
 @pytest.mark.parametrize("bits", ["4", "8"])
-def test_divergence_from_float32_arithmetic_on_the_same_weights(small_model, bits, full):
+def test_divergence_from_float32_arithmetic_on_the_same_weights(
+    small_model, bits, full, monkeypatch
+):
     if bits == "8" and not full:
         pytest.skip("run with --full")
     model = load_model(small_model, bits, load_cpu_kernels(), quiet)
     exact = open_weights(small_model, bits, quiet).module
     exact.set_dtype(mx.float32)
-    exact = dequantize_model(exact)
+    monkeypatch.setattr(nn.QuantizedLinear, "__call__", float32_product)
+    monkeypatch.setattr(nn.QuantizedEmbedding, "as_linear", float32_product)
     turns = [
         {"role": role, "content": text}
         for pair in REPLIES.items()
@@ -109,6 +112,12 @@ def test_divergence_from_float32_arithmetic_on_the_same_weights(small_model, bit
     divergence = (np.exp(true) * (true - ours)).sum(axis=1).mean()
     print(f"mean KL divergence over {len(tokens)} tokens: {divergence:.4f}")
     assert divergence <= 0.01
+
+
+def float32_product(layer, x):
+    """Through NumPy, since MLX's own CPU products would take minutes."""
+    weights = mx.dequantize(layer.weight, layer.scales, layer.biases, layer.group_size, layer.bits)
+    return mx.array(np.asarray(x) @ np.asarray(weights).T)
 
 
 def log_probabilities(logits):

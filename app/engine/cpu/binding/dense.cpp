@@ -97,18 +97,23 @@ struct EmbedKernel final : Kernel {
   int rows;
 };
 
-struct SwigluKernel final : Kernel {
+// SwiGLU of two inputs, or GELU of one.
+struct ActivationKernel final : Kernel {
   using Kernel::Kernel;
-  const char* name() const override { return "KFlashSwiglu"; }
+  const char* name() const override { return "KFlashActivation"; }
 
   void run(const Inputs& inputs, float* out) const override {
-    machine->each_row(rows, size, [&](int row) {
-      const size_t start = size_t(row) * size;
-      machine->isa.swiglu(inputs.at(0) + start, inputs.at(1) + start, size, out + start);
+    constexpr int kPiece = 4096;
+    machine->pool.each(ceil_div(size, kPiece), [&](int piece) {
+      const size_t start = size_t(piece) * kPiece;
+      const int count = std::min<size_t>(kPiece, size - start);
+      if (!gated) return machine->isa.gelu(inputs.at(0) + start, count, out + start);
+      machine->isa.swiglu(inputs.at(0) + start, inputs.at(1) + start, count, out + start);
     });
   }
 
-  int rows, size;
+  size_t size;
+  bool gated;
 };
 
 Float float_type(mx::Dtype type) {
@@ -130,6 +135,15 @@ int count_rows(const mx::array& x, int width) {
 
 mx::array as_indices(const mx::array& indices) {
   return indices.dtype() == mx::uint32 ? indices : as_type(indices, mx::int32);
+}
+
+mx::array activate(std::shared_ptr<Machine> machine, std::vector<mx::array> inputs) {
+  auto kernel = std::make_shared<ActivationKernel>(std::move(machine));
+  kernel->size = inputs[0].size();
+  kernel->gated = inputs.size() == 2;
+  const mx::Shape shape = inputs[0].shape();
+  for (mx::array& input : inputs) input = flat(input);
+  return node(std::move(kernel), shape, std::move(inputs));
 }
 
 }  // namespace
@@ -219,12 +233,14 @@ mx::array RmsNorm::apply(const mx::array& x) const {
 }
 
 mx::array swiglu(std::shared_ptr<Machine> machine, const mx::array& gate, const mx::array& x) {
-  const auto both = gate.shape() == x.shape() ? std::vector{gate, x} : mx::broadcast_arrays({gate, x});
+  const auto both =
+      gate.shape() == x.shape() ? std::vector{gate, x} : mx::broadcast_arrays({gate, x});
   if (auto fused = fuse_linears(both, true)) return *fused;
-  auto kernel = std::make_shared<SwigluKernel>(std::move(machine));
-  kernel->size = both[0].ndim() ? std::max(1, both[0].shape(-1)) : 1;
-  kernel->rows = both[0].size() / kernel->size;
-  return node(std::move(kernel), both[0].shape(), {flat(both[0]), flat(both[1])});
+  return activate(std::move(machine), both);
+}
+
+mx::array gelu(std::shared_ptr<Machine> machine, const mx::array& x) {
+  return activate(std::move(machine), {x});
 }
 
 std::optional<mx::array> fuse_linears(const std::vector<mx::array>& outputs, bool gated) {
@@ -235,8 +251,8 @@ std::optional<mx::array> fuse_linears(const std::vector<mx::array>& outputs, boo
   for (const mx::array& output : outputs) {
     const auto* part = pending<LinearKernel>(output);
     if (!part || part->matrices.size() > 1 || output.inputs()[0].id() != rows.id() ||
-        part->machine != first->machine || part->norm != first->norm ||
-        part->rows != first->rows || part->matrices[0]->group != first->matrices[0]->group) {
+        part->machine != first->machine || part->norm != first->norm || part->rows != first->rows ||
+        part->matrices[0]->group != first->matrices[0]->group) {
       return std::nullopt;
     }
     fused->matrices.push_back(part->matrices[0]);

@@ -1,4 +1,4 @@
-// Linear layers, embeddings, experts, RMSNorm and SwiGLU as MLX operations.
+// Linear layers, embeddings, experts, RMSNorm and activations as MLX operations.
 #pragma once
 
 #include <optional>
@@ -43,6 +43,7 @@ class RmsNorm {
 };
 
 mx::array swiglu(std::shared_ptr<Machine> machine, const mx::array& gate, const mx::array& x);
+mx::array gelu(std::shared_ptr<Machine> machine, const mx::array& x);
 
 // If these are pending linear layers over the same rows: one operation for all of them, whose
 // rows are theirs side by side or, if `gated`, SwiGLU of the two.

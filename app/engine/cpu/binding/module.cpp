@@ -55,6 +55,7 @@ NB_MODULE(_native, module) {
       .def("rms_norm", make<RmsNorm, Array, float>, Unlocked())
       .def("rope", make<Rope, std::vector<float>, bool, float>)
       .def("store", make<Store, int>)
+      .def("gelu", [](const MachineHandle& handle, Array x) { return gelu(handle.machine, x); })
       .def("swiglu", [](const MachineHandle& handle, Array gate, Array x) {
         return swiglu(handle.machine, gate, x);
       });

@@ -27,9 +27,8 @@ struct RopeKernel final : Kernel {
 
   void run(const Inputs& inputs, float* out) const override {
     const Heads heads = x.open(inputs);
-    machine->each_row(x.heads * x.rows, x.size, [&](int i) {
-      heads.read(i / x.rows, i % x.rows, out + size_t(i) * x.size);
-    });
+    machine->each_row(x.heads * x.rows, x.size,
+                      [&](int i) { heads.read(i / x.rows, i % x.rows, out + size_t(i) * x.size); });
   }
 
   Operand x;
@@ -62,8 +61,8 @@ int append(std::vector<mx::array>& inputs, const mx::array& array) {
 Operand operand_of(const mx::array& x, std::vector<mx::array>& inputs) {
   require(x.ndim() == 4 && x.shape(0) == 1 && x.size() > 0, "expected (1, heads, rows, features)");
   const View view = view_of(as_type(x, mx::float32), true);
-  return {x.shape(1), x.shape(2), x.shape(3), view.strides[1], view.strides[2],
-          append(inputs, view.base)};
+  return {x.shape(1),      x.shape(2),      x.shape(3),
+          view.strides[1], view.strides[2], append(inputs, view.base)};
 }
 
 // The same, taking over a pending rotation.
@@ -125,7 +124,8 @@ mx::array Store::attend(const mx::array& queries, const mx::array& keys, const m
   k = rotated_operand_of(keys, inputs);
   v = rotated_operand_of(values, inputs);
   const int rows = parents.size();
-  require(q.rows == rows && k.rows == rows && v.rows == rows, "expected one row a node of the tree");
+  require(q.rows == rows && k.rows == rows && v.rows == rows,
+          "expected one row a node of the tree");
   require(q.size == k.size && k.heads == v.heads && q.heads % k.heads == 0, "the heads do not fit");
   require(!sinks || sinks->size() == size_t(q.heads), "expected one sink a query head");
   fuse_projections(kernel->operands, inputs);

@@ -32,7 +32,9 @@ struct Pages {
   }
   // [slot][feature]
   Half* values(int page, int head) const { return keys(page, head) + shape.key_size * kPageSlots; }
-  Half* key_at(int slot, int head) const { return keys(slot / kPageSlots, head) + slot % kPageSlots; }
+  Half* key_at(int slot, int head) const {
+    return keys(slot / kPageSlots, head) + slot % kPageSlots;
+  }
   Half* value_at(int slot, int head) const {
     return values(slot / kPageSlots, head) + slot % kPageSlots * value_stride;
   }

@@ -53,7 +53,8 @@ void Matrix::pack_channel(const Unpacked& source, size_t channel, char* tile, in
   const int width = isa_.tile, size = size_of(type);
   if (!bits) {
     for (int i = 0; i < inputs; ++i) {
-      copy_float(tile + (size_t(i) * width + lane) * size, source.weights, channel * inputs + i, type);
+      copy_float(tile + (size_t(i) * width + lane) * size, source.weights, channel * inputs + i,
+                 type);
     }
     return;
   }

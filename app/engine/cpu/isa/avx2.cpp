@@ -28,8 +28,8 @@ KFLASH_INLINE float total(Floats x) {
 }
 
 KFLASH_INLINE Bytes to_bytes(Ints x) {
-  __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)x),
-                                   _mm256_extracti128_si256((__m256i)x, 1));
+  __m128i shorts =
+      _mm_packs_epi32(_mm256_castsi256_si128((__m256i)x), _mm256_extracti128_si256((__m256i)x, 1));
   return (Bytes)_mm_cvtsi128_si64(_mm_packs_epi16(shorts, shorts));
 }
 

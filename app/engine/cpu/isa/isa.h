@@ -55,6 +55,7 @@ struct Isa {
   void (*float_product)(const FloatProduct&);
   void (*add)(const float* a, const float* b, int size, float* out);
   void (*swiglu)(const float* gate, const float* x, int size, float* out);
+  void (*gelu)(const float* x, int size, float* out);  // the tanh approximation
   void (*rms_norm)(const float* x, const float* weight, float eps, int size, float* out);
   // Exponentiates scores[begin, end) in place, zeroes the rest of the vectors that they touch,
   // and returns the factor that makes them, with the sink, add up to 1.

@@ -14,8 +14,20 @@ namespace kflash {
 namespace {
 
 constexpr Isa kernels(const char* name) {
-  return {name, kLanes, kTile,    kPanelRows, round_row, tile_product, float_product,
-          add,  swiglu, rms_norm, softmax,    narrow,    widen};
+  return {.name = name,
+          .lanes = kLanes,
+          .tile = kTile,
+          .panel_rows = kPanelRows,
+          .round_row = round_row,
+          .tile_product = tile_product,
+          .float_product = float_product,
+          .add = add,
+          .swiglu = swiglu,
+          .gelu = gelu,
+          .rms_norm = rms_norm,
+          .softmax = softmax,
+          .narrow = narrow,
+          .widen = widen};
 }
 
 }  // namespace

@@ -3,7 +3,9 @@
 
 #include "rows.h"
 
-#define KFLASH_EACH(index, count) KFLASH_UNROLL for (int index = 0; index < (count); ++index)
+#define KFLASH_EACH(index, count) \
+  KFLASH_UNROLL                   \
+  for (int index = 0; index < (count); ++index)
 
 namespace kflash {
 namespace {
@@ -48,10 +50,11 @@ void tile_rows(const TileProduct& task) {
       ahead += ahead_step;
       Ints sums[Rows][kTileVectors] = {};
       dot_block<Bits, Rows>(weights, blocks, sums);
-      KFLASH_EACH(row, Rows) KFLASH_EACH(v, kTileVectors) {
-        Floats sum = to_floats(finish_dot<Bits>(sums[row][v]));
-        totals[row][v] = fma(sum, scales[v] * blocks[row].scale, totals[row][v]);
-      }
+      KFLASH_EACH(row, Rows)
+        KFLASH_EACH(v, kTileVectors) {
+          Floats sum = to_floats(finish_dot<Bits>(sums[row][v]));
+          totals[row][v] = fma(sum, scales[v] * blocks[row].scale, totals[row][v]);
+        }
       weights += kTile * kBlock * Bits / 8;
       blocks += Rows;
     }
@@ -63,9 +66,10 @@ void tile_rows(const TileProduct& task) {
       }
     }
   }
-  KFLASH_EACH(row, Rows) KFLASH_EACH(v, kTileVectors) {
-    store(task.out + row * kTile + v * kLanes, totals[row][v]);
-  }
+  KFLASH_EACH(row, Rows)
+    KFLASH_EACH(v, kTileVectors) {
+      store(task.out + row * kTile + v * kLanes, totals[row][v]);
+    }
 }
 
 void tile_product(const TileProduct& task) {
@@ -82,9 +86,11 @@ void float_patch(const FloatProduct& task, int first_row, int rows, int column) 
   const char* right = task.right + column * size_of(Type);
   float* out = task.out + first_row * task.out_stride + column;
   Floats totals[Rows][Vectors];
-  KFLASH_EACH(row, Rows) KFLASH_EACH(v, Vectors) {
-    totals[row][v] = task.resume ? load<Floats>(out + row * task.out_stride + v * kLanes) : Floats{};
-  }
+  KFLASH_EACH(row, Rows)
+    KFLASH_EACH(v, Vectors) {
+      totals[row][v] =
+          task.resume ? load<Floats>(out + row * task.out_stride + v * kLanes) : Floats{};
+    }
   for (int i = 0; i < task.depth; ++i, right += task.columns * size_of(Type)) {
     Floats values[Vectors];
     KFLASH_EACH(v, Vectors) {
@@ -99,9 +105,10 @@ void float_patch(const FloatProduct& task, int first_row, int rows, int column) 
     }
   }
   const size_t out_stride = task.out_stride;
-  KFLASH_EACH(row, Rows) KFLASH_EACH(v, Vectors) {
-    store(out + row * out_stride + v * kLanes, totals[row][v]);
-  }
+  KFLASH_EACH(row, Rows)
+    KFLASH_EACH(v, Vectors) {
+      store(out + row * out_stride + v * kLanes, totals[row][v]);
+    }
 }
 
 // Takes the columns `Vectors` vectors at a time, and what is left in narrower patches.

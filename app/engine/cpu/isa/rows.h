@@ -66,6 +66,13 @@ void swiglu(const float* gate, const float* x, int size, float* out) {
   combine(gate, x, size, out, [](Floats gate, Floats x) { return gate / (1 + exp(-gate)) * x; });
 }
 
+// (1 + tanh(u)) / 2 is the sigmoid of 2u.
+void gelu(const float* x, int size, float* out) {
+  combine(x, x, size, out, [](Floats x, Floats) {
+    return x / (1 + exp(-1.59576912f * (x + 0.044715f * x * x * x)));
+  });
+}
+
 void rms_norm(const float* x, const float* weight, float eps, int size, float* out) {
   Floats squares{};
   for (int i = 0; i < size; i += kLanes) {
