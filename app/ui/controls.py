@@ -71,7 +71,8 @@ def bring_forward(window: QWidget) -> None:
 
 def plain_tip(text: str) -> str:
     """A tool tip that shows `text` as it is; Qt would otherwise guess at HTML."""
-    return f"<p style='white-space:pre-wrap'>{html.escape(text)}</p>" if text else ""
+    spacing = "pre" if len(text) < 100 else "pre-wrap"
+    return f"<p style='white-space:{spacing}'>{html.escape(text)}</p>" if text else ""
 
 
 def menu_text(text: str) -> str:

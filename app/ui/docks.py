@@ -10,6 +10,8 @@ from app.ui.control.session import Session
 from app.ui.controls import IconButton
 from app.ui.panel.panel import KFlashPanel
 
+FLOAT_GAP = 16
+
 
 class SideDock(QDockWidget):
     """Has no title bar of its own; `toggle` shows and hides it."""
@@ -18,8 +20,7 @@ class SideDock(QDockWidget):
         super().__init__(title)
         self.setObjectName(title)  # the saved layout finds it by this
         self.setWidget(content)
-        self._no_title = QWidget(self)
-        self.setTitleBarWidget(self._no_title)
+        self.setTitleBarWidget(QWidget(self))
         self.setFeatures(QDockWidget.DockWidgetFeature.DockWidgetClosable)
         toggle.triggered.connect(self.toggleViewAction().trigger)
         self.toggleViewAction().toggled.connect(toggle.setChecked)
@@ -50,13 +51,21 @@ class PanelDock(SideDock):
 
     def _toggle_floating(self) -> None:
         self.setFloating(not self.isFloating())
+        if self.isFloating():  # beside the window if there is room, and visibly apart if not
+            room = self.screen().availableGeometry()
+            left = min(self.x() + self.width() + FLOAT_GAP, room.right() - self.width())
+            self.move(left, self.y())
+            self.resize(self.width(), self.height() - 4 * FLOAT_GAP)
 
     def _show_floating(self, floating: bool) -> None:
-        # Without a title widget the system draws the frame, by which it is moved and resized.
-        self.setTitleBarWidget(None if floating else self._no_title)  # type: ignore[arg-type]
-        self._float.set_icon(
-            *(("panel", "Dock the panel") if floating else ("float", "Float the panel"))
-        )
+        if floating:
+            # Qt leaves a dock with its own title widget frameless; take the system's frame.
+            shown = self.isVisible()
+            self.setWindowFlags(Qt.WindowType.Tool)
+            self.setVisible(shown)
+            self._float.set_icon("panel", "Dock the panel")
+        else:
+            self._float.set_icon("float", "Float the panel")
 
     def _show_reply(self) -> None:
         self.panel.show_reply(self._session.watching.recording)

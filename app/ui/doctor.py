@@ -15,11 +15,12 @@ class DoctorDialog(QDialog):
     def __init__(self, session: Session, parent: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle("Doctor report")
-        self.resize(780, 600)
+        self.resize(860, 640)
         self._worker = session.bridge.worker
         self._job: int | None = None
         self._report = styled(QPlainTextEdit(readOnly=True, tabChangesFocus=True), "field")
         self._report.setAccessibleName("Report")
+        self._report.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         self._report.setFont(mono_font(session.themes.current.small_font_size))
         self._copy = button("Copy", self._copy_report, "primary")
         self._copy.setEnabled(False)

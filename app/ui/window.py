@@ -46,7 +46,7 @@ class MainWindow(QMainWindow):
         if not self._has_painted:
             self._has_painted = True
             self.painted.emit()
-            delayed(self, 50, lambda: self.page.transcript).start()  # ready before it is wanted
+            delayed(self, 50, self._finish_opening).start()
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self._session.preferences.update(
@@ -77,6 +77,13 @@ class MainWindow(QMainWindow):
             self.resize(min(FIRST_SIZE[0], room.width()), min(FIRST_SIZE[1], room.height()))
         if not self.restoreState(_as_bytes(settings.window_layout)):
             self.resizeDocks([self.panel_dock], [PANEL_WIDTH], Qt.Orientation.Horizontal)
+
+    def _finish_opening(self) -> None:
+        self.page.transcript.ensurePolished()  # built now, so that the first chat opens quickly
+        if self.panel_dock.isFloating() and self.panel_dock.isVisible():
+            self.panel_dock.hide()  # restored before this window existed, it would stay behind
+            self.panel_dock.show()
+            self.activateWindow()
 
     def _new_chat(self) -> None:
         self.sidebar.search.clear()

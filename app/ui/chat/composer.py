@@ -15,6 +15,8 @@ from app.ui import file_dialogs
 from app.ui.chat.attachments import AttachmentChips
 from app.ui.chat.editor import MessageEditor
 from app.ui.chat.meter import ContextMeter
+from app.ui.control.conversation import REMINDER_TOPIC
+from app.ui.control.notices import Note
 from app.ui.control.session import Session
 from app.ui.controls import STRETCH, IconButton, column, row, styled
 
@@ -106,7 +108,9 @@ class Composer(QFrame):
         self._conversation.set_options(replace(self._conversation.options, thinking=on))
 
     def _submit(self) -> None:
-        if not self._reading:
+        if problem := self._session.context.refusal:
+            self._session.notices.post(Note(problem, "error", topic=REMINDER_TOPIC))
+        elif not self._reading:
             self._conversation.send()
 
     def _send_or_stop(self) -> None:

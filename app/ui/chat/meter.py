@@ -39,7 +39,7 @@ class _Ring(QWidget):
         ring = QRectF(2, 2, 12, 12)
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setPen(QPen(QColor(theme.selected), 2.2))
+            painter.setPen(QPen(QColor(theme.border_strong), 2.2))
             painter.drawEllipse(ring)
             pen = QPen(QColor(theme.danger if self.share > 1 else colour), 2.2)
             pen.setCapStyle(Qt.PenCapStyle.RoundCap)

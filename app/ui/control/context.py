@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from app.chats.records import Draft
 from app.chats.turns import dropped_messages
 from app.engine.events import Counted, Event, FinalEvent, Round
 from app.engine.jobs import Count
@@ -43,6 +44,22 @@ class ContextUse(QObject):
         ):
             signal.connect(self.recount)
 
+    @property
+    def refusal(self) -> str | None:
+        """Why the draft cannot be sent, if that is known already. If not, the engine will say."""
+        usage, is_current = self.usage, self._job is None and not self._counter.isActive()
+        if (
+            usage
+            and is_current
+            and self._conversation.draft != Draft()
+            and usage.tokens > usage.limit
+        ):
+            return (
+                f"This message takes {usage.tokens:,} tokens, and the model’s context holds "
+                f"{usage.limit:,}. Shorten it or choose another model."
+            )
+        return None
+
     def recount(self) -> None:
         self._counter.start()
 
@@ -68,6 +85,7 @@ class ContextUse(QObject):
     def _hear(self, event: Event) -> None:
         if event.job != self._job or not isinstance(event, FinalEvent):
             return
+        self._job = None
         if isinstance(event, Counted):
             dropped = dropped_messages(self._conversation.messages, event.dropped_turns)
             self._show(Usage(event.prompt_tokens, event.context_limit, dropped))

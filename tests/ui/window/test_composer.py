@@ -115,6 +115,9 @@ def test_the_meter_counts_the_chat_and_the_draft_and_warns_in_words(user):
     user.until(lambda: user.all("Context used") and "5 / 1.0k" in user.text())
     user.session.conversation.set_draft(Draft("word " * 1200))
     user.until(lambda: "Too long: 1.2k / 1.0k" in user.text())
+    user.press("Return")
+    assert "takes 1,203 tokens, and the model’s context holds 1,000" in user.banners
+    assert user.editor.toPlainText() == "word " * 1200
 
 
 def test_the_thinking_switch_shows_only_for_models_that_have_one(user, make_model, launch):

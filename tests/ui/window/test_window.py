@@ -70,6 +70,15 @@ def test_the_panel_floats_and_hides_and_the_layout_is_kept(user, launch):
     assert not again.chat_list.isVisible()
 
 
+def test_a_floating_panel_comes_back_without_taking_the_focus(user, launch):
+    user.click("Float the panel")
+    user.quit()
+    again = launch()
+    assert again.panel.isVisible()
+    assert again.panel.window() is not again.window
+    again.until(lambda: QApplication.focusWidget() is again.editor)
+
+
 def test_export_and_import_through_the_menus(user, tmp_path):
     user.exchange("Hello", "Hi")
     user.choose("Export as Markdown")
