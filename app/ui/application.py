@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 
+from PySide6.QtCore import QLoggingCategory
 from PySide6.QtWidgets import QApplication
 
 from app import __version__, paths
@@ -34,6 +35,8 @@ def _application() -> QApplication:
             "There is no display to open the window on. Start it from a desktop, "
             'or chat in the terminal with: kflash-chat ask "your question"'
         )
+    # Text in a script that no font covers would print a line for every installed font.
+    QLoggingCategory.setFilterRules("qt.text.font.db=false")
     application = QApplication(sys.argv[:1])
     application.setApplicationName("KFlash Chat")
     application.setApplicationVersion(__version__)

@@ -183,7 +183,5 @@ class Conversation(QObject):
     def _reload(self, *, keep_position: bool) -> None:
         self.messages = []
         for message in [] if self.chat is None else self._store.branch(self.chat):
-            if unsaved := self._replies.unsaved.get(message.id):
-                message = replace(message, text=unsaved[0], reply=unsaved[1])
-            self.messages.append(message)
+            self.messages.append(self._replies.unsaved.restore(message))
         self.changed.emit(keep_position)

@@ -18,6 +18,7 @@ from app.ui.bridge import Bridge
 from app.ui.control.model import ModelControl
 from app.ui.control.notices import Notices
 from app.ui.control.prompts import Prompts
+from app.ui.control.unsaved import UnsavedReplies
 
 
 @dataclass(eq=False)
@@ -51,7 +52,7 @@ class Replies(QObject):
         self._prompts, self._notices = prompts, notices
         self._live: dict[int | None, LiveReply] = {}
         self._last_recorded: tuple[int, Recording] | None = None
-        self.unsaved: dict[int, tuple[str, Reply]] = {}  # by message: what the disk refused
+        self.unsaved = UnsavedReplies()
         model.settled.connect(self._release_waiting)
         model.progressed.connect(self._show_loading)
 
@@ -65,6 +66,7 @@ class Replies(QObject):
     def resume(self, chat: int, options: ChatOptions, history: Sequence[Message]) -> None:
         """Continues the reply that `history` ends in."""
         message = history[-1]
+        self.unsaved.save()  # the store must have the text that is continued
         writer = self._store.continue_reply(message.id)
         recording = self.recording(message) or Recording(start=len(writer.text))
         self._begin(LiveReply(chat, options, history, writer, recording))
@@ -160,18 +162,19 @@ class Replies(QObject):
     ) -> None:
         writer, recording = reply.writer, reply.recording
         stats = finished.stats if finished and finished.token_ids else None
+        save = partial(
+            writer.finish,
+            ending,
+            text=finished.text if finished else None,
+            stats=stats,
+            rounds=recording.pack() if len(recording) else None,
+            error=error,
+        )
         try:
-            writer.finish(
-                ending,
-                text=finished.text if finished else None,
-                stats=stats,
-                rounds=recording.pack() if len(recording) else None,
-                error=error,
-            )
-            self.unsaved.pop(writer.message, None)
+            save()
         except UserError as problem:
             outcome = Reply(self._model.name, ending, error, stats, reply.in_reasoning)
-            self.unsaved[writer.message] = writer.text, outcome
+            self.unsaved.keep(writer.message, writer.text, outcome, save)
             self._notices.fail(problem)
         self._last_recorded = writer.message, recording
         del self._live[reply.chat]

@@ -64,6 +64,7 @@ class Session:
         self.replies.stop_all()
         self.model.stop_loading()
         self.bridge.close()
+        self.replies.unsaved.retry()
         self.preferences.save()
         self.library.close()
         self.background.close()
