@@ -127,7 +127,7 @@ def most_telling(recording: Recording) -> int:
         shallow = max(node.depth for node in round_.nodes) <= 6 and len(round_.nodes) <= 12
         return sum(count > 0 for count in counts), shallow, sum(min(count, 3) for count in counts)
 
-    return max(range(len(recording)), key=lambda place: (merit(recording[place]), place))
+    return max(range(len(recording) - 1), key=lambda place: (merit(recording[place]), place))
 
 
 def save(widget: QWidget, path: Path, area: QRect | None = None) -> None:

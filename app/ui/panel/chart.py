@@ -95,7 +95,8 @@ class Canvas(pg.GraphicsView):  # type: ignore[misc]
         self.setAccessibleName(name)
         self.setRenderHint(QPainter.RenderHint.Antialiasing)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.setViewportUpdateMode(self.ViewportUpdateMode.FullViewportUpdate)
+        # Left to itself, each scene would paint in a frame of its own, after the labels.
+        self.setViewportUpdateMode(self.ViewportUpdateMode.NoViewportUpdate)
         self.scene().setItemIndexMethod(self.scene().ItemIndexMethod.NoIndex)
 
     def add_view(self) -> pg.ViewBox:
@@ -107,7 +108,7 @@ class Canvas(pg.GraphicsView):  # type: ignore[misc]
     def redraw(self) -> None:
         self._ready = True
         self.draw()
-        self.viewport().update()  # in the same frame as the labels around it
+        self.viewport().update()
         if self.pointer is not None:
             self.explained.emit(self.explain(self.pointer))
 

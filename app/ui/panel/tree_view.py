@@ -14,6 +14,7 @@ from app.ui.panel.tree_layout import HEADING, MARGIN, Box, Layout, State
 from app.ui.theme import Theme
 
 _DIMMED = 0.35
+_SCALE_STEPS = 25  # Qt draws its glyphs afresh for every new scale
 _ZOOM_STEP = 1.25
 _LARGEST_ZOOM = 3.0
 _PAN_STEP = 40
@@ -34,6 +35,7 @@ class TreeView(Canvas):
         self.setMinimumHeight(130)
         self.view = pg.ViewBox(enableMenu=False, invertY=True, defaultPadding=0)
         self.view.sigRangeChangedManually.connect(self.handled)
+        self.view.sigRangeChanged.connect(self._repaint)
         self.setCentralItem(self.view)
         self._root = QGraphicsPathItem(self.view.childGroup)
         self._edges = {state: QGraphicsPathItem(self._root) for state in State}
@@ -78,7 +80,7 @@ class TreeView(Canvas):
         for depth, box in enumerate(layout.headings):
             self.headings.put(words.column_name(depth), box.x + 2, box.y + HEADING / 2 - 1, 0)
         self.headings.end()
-        self._fitting_scale = layout.scale
+        self._fitting_scale = max(1, int(layout.scale * _SCALE_STEPS)) / _SCALE_STEPS
         self.fit()
 
     def fit(self) -> None:
@@ -127,12 +129,16 @@ class TreeView(Canvas):
             return
         self.handled.emit()
 
+    def _repaint(self) -> None:
+        self.viewport().update()
+
     def _light(self, row: int | None) -> str:
         """Dim everything that this row cannot attend to, and describe the row."""
         if self._round is None:
             return ""
         if row != self._lit:
             self._lit = row
+            self._repaint()
             tree = Tree(tuple(tree_layout.parents(self._round)))
             seen = None if row is None else tree.path_to(row)
             for other, node in enumerate(self.nodes):
