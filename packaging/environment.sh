@@ -72,7 +72,8 @@ install_project() (
     cd "$root" || exit
     set -- --constraint packaging/constraints.txt --editable ".$1"
     if has_uv; then
-        uv pip install --python "$venv/bin/python" --reinstall-package kflash-chat "$@"
+        uv pip install --python "$venv/bin/python" --compile-bytecode \
+            --reinstall-package kflash-chat "$@"
     else
         "$venv/bin/python" -m pip install --disable-pip-version-check "$@"
     fi
