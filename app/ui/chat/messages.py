@@ -27,7 +27,7 @@ def to_entry(message: Message) -> Entry:
         in_reasoning=reply.in_reasoning,
         model=reply.model,
         speed=reply.stats.decode_tok_s if reply.stats else None,
-        ending=reply.ending,
+        ending="failed" if reply.error else reply.ending,
         error=reply.error,
         version=message.siblings.index(message.id) + 1,
         versions=len(message.siblings),

@@ -114,8 +114,9 @@ class Conversation(QObject):
             check_message(draft.text, len(draft.attachments))
             is_new = self.chat is None
             chat = self._store.create_chat(self.options) if self.chat is None else self.chat
-            parent = self.messages[-1].id if self.messages else None
-            self._store.add_message(chat, parent, "user", draft.text, draft.attachments)
+            self._store.add_message(
+                chat, self._next_parent(), "user", draft.text, draft.attachments
+            )
             self.set_draft(Draft())
             self._drafts.save()
             self.chat = chat
@@ -168,6 +169,15 @@ class Conversation(QObject):
             with self._notices.reporting():
                 self._store.select(self.chat, siblings[wanted])
                 self._reload(keep_position=True)
+
+    def _next_parent(self) -> int | None:
+        """A question too long to answer would block the chat, so the next is a version of it."""
+        if not self.messages:
+            return None
+        last = self.messages[-1]
+        if last.reply and last.reply.ending == "length" and last.reply.error and not last.text:
+            return self.messages[-2].parent
+        return last.id
 
     def _remind(self, text: str) -> None:
         self._notices.post(Note(text, "info", topic=REMINDER_TOPIC, lasts_ms=4000))

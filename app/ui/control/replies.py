@@ -143,7 +143,8 @@ class Replies(QObject):
             case events.Finished():
                 self._end(reply, event.reason, finished=event)
             case events.Failed():
-                self._end(reply, "failed", error=event.message)
+                ending: Ending = "length" if event.kind == "too_long" else "failed"
+                self._end(reply, ending, error=event.message)
 
     def _note_start(self, reply: LiveReply, event: events.Started) -> None:
         reply.dropped = dropped_messages(reply.history, event.dropped_turns)

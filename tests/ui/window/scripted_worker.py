@@ -61,9 +61,9 @@ class ScriptedReply:
         tokens = (2,) * len(self.parts)
         self._post(events.Finished(self.id, reason, "".join(self.parts), tokens, stats))
 
-    def fail(self, message):
+    def fail(self, message, kind="internal"):
         self.over = True
-        self._post(events.Failed(self.id, message, "internal"))
+        self._post(events.Failed(self.id, message, kind))
 
 
 class ScriptedWorker:

@@ -83,6 +83,17 @@ def test_a_failed_reply_says_why_and_the_next_one_works(user):
     assert user.messages == ["Hello", "Hi"]
 
 
+def test_a_message_refused_as_too_long_is_kept_and_does_not_block_the_chat(user):
+    user.exchange("Hello", "Hi")
+    user.ask("Enormous").fail("It takes 9,000 tokens of 1,000.", "too_long")
+    user.until(lambda: "9,000 tokens of 1,000" in user.text())
+    reply = user.ask("Short")
+    assert [content for _, content in reply.turns] == ["Hello", "Hi", "Short"]
+    user.finish(reply, "Yes")
+    user.click("Previous version")
+    assert user.messages[2] == "Enormous"
+
+
 def test_chats_are_answered_at_once_each_with_its_own_stop(user):
     first = user.ask("First")
     user.press("Ctrl+N")
