@@ -126,10 +126,13 @@ def chatgpt_export(path: Path, chats: int) -> Path:
 
 def report(what: str, action: Callable[[], object]) -> None:
     """Times one run, and traces Python's memory in another, since tracing is slow."""
-    milliseconds = median_ms(action, 1)
+    start = time.process_time()
+    action()
+    milliseconds = (time.process_time() - start) * 1000
     tracemalloc.start()
     action()
-    print(f"{what}: {milliseconds:,.0f} ms, {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB")
+    peak = tracemalloc.get_traced_memory()[1] / 1e6
+    print(f"{what}: {milliseconds:,.0f} ms of CPU time, {peak:.1f} MB")
     tracemalloc.stop()
 
 

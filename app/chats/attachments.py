@@ -40,10 +40,10 @@ def _read(path: Path, name: str) -> bytes:
     try:
         if path.is_dir():
             raise UserError(f"{name or path} is a folder. Attach the files in it instead.")
-        if path.stat().st_size > ATTACHMENT_BYTES:
+        if (size := path.stat().st_size) > ATTACHMENT_BYTES:
             raise too_large
         with path.open("rb") as file:
-            data = file.read(ATTACHMENT_BYTES + 1)  # a pipe or a device states no size
+            data = file.read(size if size and path.is_file() else ATTACHMENT_BYTES + 1)
     except OSError as error:
         raise UserError(f"Could not read {path}: {error.strerror}. Check the path.") from error
     if len(data) > ATTACHMENT_BYTES:

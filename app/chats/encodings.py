@@ -62,8 +62,9 @@ def detect_encoding(data: bytes) -> str | None:
         return latin
     other, likeness = _other_page(sample)
     # A line break in UTF-16 has a zero byte, so only a file of one line can still be that.
-    wide = likeness < 0.5 and not head.endswith(b"\n") and _wide_encoding(head)
-    return wide or other or latin
+    if likeness < 0.5 and not head.endswith(b"\n") and (wide := _wide_encoding(head)):
+        return wide
+    return other or latin
 
 
 def _reads_as_latin(sample: bytes, faults: float) -> bool:

@@ -3,7 +3,6 @@
 import json
 import sqlite3
 from collections import defaultdict
-from dataclasses import asdict
 from functools import cache
 from typing import Any, TypeVar
 
@@ -21,7 +20,7 @@ NEW_CHAT = 0  # the key of the draft that has no chat yet
 
 
 def encode(value: object) -> str:
-    return well_formed(json.dumps(value, default=asdict, ensure_ascii=False))
+    return well_formed(json.dumps(value, default=vars, ensure_ascii=False))
 
 
 def decode(kind: type[T], column: str) -> T:
