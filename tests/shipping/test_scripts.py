@@ -34,6 +34,7 @@ class Checkout:
         self.fake("uv", UV)
         self.fake("tool", TOOL)
         self.fake("apt-get", 'echo "apt-get $*" >>"$CALLS"')
+        self.fake("dpkg-query", "echo installed")
         self.fake("id", "echo 1000")
 
     def fake(self, name, script):
