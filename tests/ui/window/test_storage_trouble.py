@@ -9,11 +9,12 @@ from app.settings import SettingsFile
 FULL = "The disk is full. Free some space."
 
 
+def refuse(*_, **__):
+    raise StoreError(FULL)
+
+
 @pytest.fixture
 def fill_disk(monkeypatch):
-    def refuse(*_, **__):
-        raise StoreError(FULL)
-
     return lambda: monkeypatch.setattr(Database, "writing", refuse)
 
 
@@ -32,6 +33,22 @@ def test_on_a_full_disk_the_reply_stays_on_screen(user, fill_disk):
     user.press("Ctrl+N")
     user.open_chat("Hello")
     assert user.messages == ["Hello", "Precious reply"]
+
+
+@pytest.mark.parametrize("then", ["wait", "continue"])
+def test_a_reply_that_the_disk_refused_is_saved_once_there_is_room(
+    make_model, launch, monkeypatch, then
+):
+    monkeypatch.setattr("app.ui.control.unsaved.RETRY_MS", 10 if then == "wait" else 10**6)
+    user = launch(make_model("Alpha"))
+    reply = user.ask("Hello")
+    with monkeypatch.context() as patch:
+        patch.setattr(Database, "writing", refuse)
+        user.finish(reply, "Precious", reason="length")
+    if then == "continue":
+        user.click("Continue")
+    chat = user.session.conversation.chat
+    user.until(lambda: user.session.store.branch(chat)[1].text == "Precious")
 
 
 def test_on_a_full_disk_an_edit_moves_to_the_composer(user, fill_disk):
