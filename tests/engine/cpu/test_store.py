@@ -161,6 +161,18 @@ def test_a_window_forgets_and_refuses_to_go_back_that_far():
     assert_continues(layer, store, pick(history, slice(1900)))
 
 
+def test_wide_heads_survive_growing_trimming_and_copying():
+    """A few of their pages fill a slab of memory, so this crosses several."""
+    layer = Layer(heads=24, sharing=1, key_size=128, value_size=128)
+    history, more = layer.rows(500), layer.rows(200, 1)
+    store = layer.filled(load_cpu_kernels(), history, 128)
+    store.trim(250)
+    layer.attend(store, more)
+    store.commit(range(200))
+    for each in (store.copy(), store):
+        assert_continues(layer, each, join(pick(history, slice(250)), more))
+
+
 def test_values_beyond_16_bits_stay_finite(kernels):
     rows = [1e6 * each for each in Layer().rows(5)]
     assert mx.isfinite(Layer().attend(kernels.new_store(None), rows)).all()

@@ -114,8 +114,7 @@ class Attender {
       const char* next = bytes(page < last ? pages_.keys(page + 1, bundle.head)
                                            : pages_.values(first, bundle.head));
       isa_.float_product({queries, size_t(size), keys, Float::f16, bundle.count, size, kPageSlots,
-                          bundle.scores + (page - first) * kPageSlots, bundle.stride, false,
-                          next - keys});
+                          bundle.scores + (page - first) * kPageSlots, bundle.stride, false, next});
     }
   }
 
@@ -144,7 +143,7 @@ class Attender {
       isa_.float_product({bundle.scores + query * bundle.stride + (position - bundle.origin),
                           bundle.stride, values, Float::f16, queries, slots, width,
                           mixed + query * width, size_t(width), true,
-                          bytes(pages_.value_at(next_slot, bundle.head)) - values});
+                          bytes(pages_.value_at(next_slot, bundle.head))});
     };
     std::fill_n(mixed, bundle.count * width, 0.f);
     // Up to here a slot is the same position for every query.

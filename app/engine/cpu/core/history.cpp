@@ -54,9 +54,10 @@ History History::clone() const {
   History twin = *this;
   if (!pages_) return twin;
   auto pages = std::make_shared<Pages>(*pages_);
-  for (Memory& page : pages->memory) {
-    Memory original = std::exchange(page, map_memory(pages->page_bytes()));
-    std::memcpy(page.get(), original.get(), pages->page_bytes());
+  pages->memory.clear();
+  for (const Memory& original : pages_->memory) {
+    add_page(*pages);
+    std::memcpy(pages->memory.back().get(), original.get(), pages->page_bytes());
   }
   twin.pages_ = pages;
   return twin;
@@ -69,10 +70,26 @@ void History::keep_pages(int first, int slots) {
   if (first == pages_->first && (spare == 0 || spare == 1)) return;
   auto pages = std::make_shared<Pages>(Pages{pages_->shape, pages_->value_stride, first, {}});
   for (int page = first; page < end; ++page) {
-    pages->memory.push_back(page < pages_->end() ? pages_->memory[page - pages_->first]
-                                                 : map_memory(pages->page_bytes()));
+    if (page < pages_->end()) {
+      pages->memory.push_back(pages_->memory[page - pages_->first]);
+    } else {
+      add_page(*pages);
+    }
   }
   pages_ = pages;
+}
+
+// Neighbouring pages share a slab. A huge one is resident all at once, so only a history that has
+// filled a slab and will keep growing gets them.
+void History::add_page(Pages& pages) const {
+  const size_t bytes = pages.page_bytes();
+  const int per_slab = (kHugePageBytes + bytes - 1) / bytes, page = pages.end();
+  if (page % per_slab && !pages.memory.empty()) {
+    const Memory previous = pages.memory.back();
+    pages.memory.emplace_back(previous, previous.get() + bytes);
+  } else {
+    pages.memory.push_back((page && !window_ ? map_huge_memory : map_memory)(per_slab * bytes));
+  }
 }
 
 }  // namespace kflash

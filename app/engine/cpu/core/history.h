@@ -68,6 +68,7 @@ class History {
  private:
   int oldest_visible(int length) const { return window_ ? std::max(0, length - window_ + 1) : 0; }
   void keep_pages(int first, int slots);
+  void add_page(Pages& pages) const;
 
   int window_, length_ = 0, waiting_ = 0;
   std::shared_ptr<const Pages> pages_;

@@ -104,12 +104,15 @@ class Projector {
   void multiply(const Matrix& matrix, const Batch& batch, int tile, float* out) const {
     const int expert = routes_[batch.first].expert;
     const char* weights = matrix.tile(expert, tile);
+    // Later rows find this tile in the cache, so all of them share in fetching the next one and
+    // memory never waits for arithmetic.
+    const char* ahead = weights + (batch.panels == 1 ? kPrefetchBytes : matrix.tile_bytes);
     if (matrix.bits) {
-      multiply_panels(matrix, batch, weights, out);
+      multiply_panels(matrix, batch, weights, ahead, out);
     } else {
       isa_.float_product({floats_ + size_t(batch.first) * matrix.inputs, size_t(matrix.inputs),
                           weights, matrix.type, batch.rows, matrix.inputs, isa_.tile, out,
-                          size_t(isa_.tile), false, kPrefetchBytes});
+                          size_t(isa_.tile), false, ahead});
     }
     if (const float* bias = matrix.bias(expert)) {
       for (float* row = out; row < out + batch.rows * isa_.tile; row += isa_.tile) {
@@ -119,12 +122,9 @@ class Projector {
   }
 
   void multiply_panels(const Matrix& matrix, const Batch& batch, const char* weights,
-                       float* out) const {
-    // Later panels find this tile in the cache, so all of them share in fetching the next one
-    // and memory never waits for arithmetic.
+                       const char* ahead, float* out) const {
     const int blocks = matrix.inputs / kBlock;
     const int step = ceil_div(int(matrix.tile_bytes), blocks * batch.panels);
-    const char* ahead = weights + (batch.panels == 1 ? kPrefetchBytes : matrix.tile_bytes);
     for (int panel = 0; panel < batch.panels; ++panel, ahead += step * blocks) {
       const int start = batch.panel_start(panel);
       isa_.tile_product({weights, matrix.inputs, matrix.bits, matrix.group, matrix.type,

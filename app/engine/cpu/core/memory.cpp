@@ -24,12 +24,18 @@ Memory map_memory(size_t bytes) {
   return Memory(static_cast<char*>(start), [bytes](char* start) { munmap(start, bytes); });
 }
 
+Memory map_huge_memory(size_t bytes) {
+  const Memory whole = map_memory(bytes + kHugePageBytes);
+  const auto start = round_up(reinterpret_cast<uintptr_t>(whole.get()), kHugePageBytes);
+  madvise(reinterpret_cast<void*>(start), bytes, MADV_HUGEPAGE);
+  return Memory(whole, reinterpret_cast<char*>(start));
+}
+
 Memory Arena::take(size_t bytes) {
   if (kSanitized) return map_memory(bytes);
   if (used_ + bytes > size_) {
     size_t size = std::max(bytes, kRegionBytes);
-    region_ = map_memory(size);
-    madvise(region_.get(), size, MADV_HUGEPAGE);  // only a wish: small pages work too
+    region_ = map_huge_memory(size);
     size_ = size;
     used_ = 0;
   }

@@ -14,6 +14,10 @@ using Memory = std::shared_ptr<char>;
 // Zeroed, and given back to the system when freed.
 Memory map_memory(size_t bytes);
 
+// The same in huge pages, if the system grants them: long reads then wait less for address lookups.
+constexpr int kHugePageBytes = 2 << 20;
+Memory map_huge_memory(size_t bytes);
+
 // Packs one model's matrices side by side, so that even small ones lie in huge pages.
 class Arena {
  public:

@@ -43,8 +43,8 @@ struct FloatProduct {
   int rows, depth, columns;  // columns: a multiple of `Isa::lanes`
   float* out;
   size_t out_stride;
-  bool resume;      // add to what `out` holds
-  ptrdiff_t ahead;  // bytes from `right` to what will be read next
+  bool resume;        // add to what `out` holds
+  const char* ahead;  // as many bytes as `right` has, to prefetch meanwhile
 };
 
 struct Isa {

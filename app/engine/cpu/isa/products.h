@@ -76,15 +76,22 @@ void tile_product(const TileProduct& task) {
   task.bits == 4 ? tile_rows<4, kPanelRows>(task) : tile_rows<8, kPanelRows>(task);
 }
 
+// The part of a float product that fits in the registers.
+struct Patch {
+  int first_row, rows, column;
+  const char* ahead;  // to prefetch meanwhile
+  int ahead_step;     // bytes of it for each cache line that the patch reads
+};
+
 template <Float Type, int Vectors, int Rows>
-void float_patch(const FloatProduct& task, int first_row, int rows, int column) {
+void float_patch(const FloatProduct& task, const Patch& patch) {
   if constexpr (Rows > 1) {
-    if (rows < Rows) return float_patch<Type, Vectors, Rows - 1>(task, first_row, rows, column);
+    if (patch.rows < Rows) return float_patch<Type, Vectors, Rows - 1>(task, patch);
   }
   constexpr int kVectorBytes = kLanes * size_of(Type);
-  const float* left = task.left + first_row * task.left_stride;
-  const char* right = task.right + column * size_of(Type);
-  float* out = task.out + first_row * task.out_stride + column;
+  const float* left = task.left + patch.first_row * task.left_stride;
+  const char *right = task.right + patch.column * size_of(Type), *ahead = patch.ahead;
+  float* out = task.out + patch.first_row * task.out_stride + patch.column;
   Floats totals[Rows][Vectors];
   KFLASH_EACH(row, Rows)
     KFLASH_EACH(v, Vectors) {
@@ -95,7 +102,8 @@ void float_patch(const FloatProduct& task, int first_row, int rows, int column) 
     Floats values[Vectors];
     KFLASH_EACH(v, Vectors) {
       if (v * kVectorBytes % kCacheLine == 0) {
-        __builtin_prefetch(right + task.ahead + v * kVectorBytes);
+        __builtin_prefetch(ahead);
+        ahead += patch.ahead_step;
       }
       values[v] = load_as_floats(right + v * kVectorBytes, Type);
     }
@@ -114,11 +122,18 @@ void float_patch(const FloatProduct& task, int first_row, int rows, int column) 
 // Takes the columns `Vectors` vectors at a time, and what is left in narrower patches.
 template <Float Type, int Vectors = 4>
 void float_columns(const FloatProduct& task, int column = 0) {
+  constexpr int kBytes = Vectors * kLanes * size_of(Type);
+  constexpr int kLine = kBytes < kCacheLine ? kBytes : kCacheLine;
+  // Every patch of rows reads the same data, so they share in fetching what comes next.
+  const int patches = (task.rows + kFloatRows - 1) / kFloatRows;
+  const int step = (kLine + patches - 1) / patches;
   for (; column + Vectors * kLanes <= task.columns; column += Vectors * kLanes) {
-    for (int row = 0, patches = (task.rows + kFloatRows - 1) / kFloatRows; patches; --patches) {
-      int rows = (task.rows - row) / patches;
-      float_patch<Type, Vectors, kFloatRows>(task, row, rows, column);
+    const char* ahead = task.ahead + size_t(column) * task.depth * size_of(Type);
+    for (int row = 0, left = patches; left; --left) {
+      const int rows = (task.rows - row) / left;
+      float_patch<Type, Vectors, kFloatRows>(task, {row, rows, column, ahead, step});
       row += rows;
+      ahead += size_t(step) * (kBytes / kLine) * task.depth;
     }
   }
   if constexpr (Vectors > 1) float_columns<Type, Vectors / 2>(task, column);
