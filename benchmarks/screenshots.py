@@ -27,7 +27,7 @@ SIZE = 1280, 820
 SHARPNESS = 2
 
 EARLIER = "Why is the sky blue? Answer in a short paragraph."
-ANIMATED = "Write a Python function that checks whether a number is prime. Keep it short."
+ANIMATED = "Write a Python function that checks whether a number is prime, and explain it briefly."
 PICTURED = """Add type hints and a docstring to this function.
 
 ```python
@@ -73,7 +73,7 @@ def animate(driver: Driver, path: Path) -> None:
     camera = QTimer(interval=REPAINT_MS)
     camera.timeout.connect(lambda: frames.append(frame(window, area)))
     camera.start()
-    driver.chat(ANIMATED)
+    driver.chat(ANIMATED, most_tokens=250)
     pause(2 * REPAINT_MS)
     camera.stop()
     with TemporaryDirectory() as folder:

@@ -76,7 +76,8 @@ class CalibrationPlot(Chart):
                 self.captions.put(str(record.depth), self._centres[record], area.bottom() + 9)
             middle = (self._centres[members[0]] + self._centres[members[-1]]) / 2
             room = (len(members) + _GROUP_GAP) * self._slot - 4
-            self.values.put(self.values.elided(name, room), middle, area.bottom() + 22)
+            label = self.values.put(self.values.elided(name, room), middle, area.bottom() + 22)
+            label.setX(min(label.x(), self.width() - label.boundingRect().width() - 1))
 
 
 def _group(record: Acceptance) -> str:

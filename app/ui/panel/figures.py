@@ -6,8 +6,9 @@ from PySide6.QtWidgets import QWidget
 from app.engine.recording import Recording
 from app.ui.controls import ElidedLabel, column, row
 
+_SPEED = "tokens a second"
 _NAMES = {
-    "tokens a second": "The engine’s recent speed.",
+    _SPEED: "The engine’s recent speed, over all the replies that share a pass.",
     "tokens a round": "The mean of this reply so far. Without KFlash it is 1.",
     "est. speed-up": "An estimate: the recent speed × the measured cost of a plain round.\n"
     "“Compare on and off” measures it.",
@@ -18,11 +19,11 @@ class Figures(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._values = [ElidedLabel(kind="figure") for _ in _NAMES]
+        self._captions = [ElidedLabel(name, "caption") for name in _NAMES]
         line = row(spacing=8)
-        for value, (name, meaning) in zip(self._values, _NAMES.items(), strict=True):
-            caption = ElidedLabel(name, "caption")
+        for value, caption, name in zip(self._values, self._captions, _NAMES, strict=True):
             for label in value, caption:
-                label.setToolTip(meaning)
+                label.setToolTip(_NAMES[name])
                 label.setAlignment(Qt.AlignmentFlag.AlignLeft)
             value.setAccessibleName(name)
             line.addLayout(column(value, caption, spacing=0), 1)
@@ -43,3 +44,6 @@ class Figures(QWidget):
         )
         for label, text in zip(self._values, texts, strict=True):
             label.setText(text)
+        unit = f"tok/s, {len(round_.shares)} replies" if round_.shares else _SPEED
+        self._captions[0].setText(unit)
+        self._values[0].setAccessibleName(unit)

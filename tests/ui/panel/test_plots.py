@@ -9,6 +9,7 @@ from PySide6.QtGui import QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QApplication
 
 from app.engine.events import Acceptance, Calibration, Share
+from app.ui.panel.figures import Figures
 from app.ui.panel.node_item import look, mark
 from app.ui.panel.strip import MOST_BARS, Strip
 from app.ui.panel.tree_layout import State
@@ -178,3 +179,16 @@ def test_shared_rows_show_only_in_a_batch(panel):
     show(panel, [replace(alone, shares=(Share(7, 2), Share(alone.job, 5), Share(9, 1)))])
     assert shares.isVisible()
     assert "5 rows for this one, 2 + 1 for the rest" in shares.accessibleDescription()
+    assert "tok/s, 3 replies" in panel.findChild(Figures).summary
+
+
+def test_the_last_source_of_the_calibration_is_named_within_the_plot(panel):
+    depths = [("lookup", depth) for depth in range(1, 8)] + [("recycling", 1), ("recycling", 2)]
+    panel.handle(Calibration(1, tuple(Acceptance(*each, True, 9, 0.8, 1) for each in depths)))
+    show(panel, synthetic_rounds(2))
+    view = view_of(panel)
+    view.tabs.setCurrentIndex(2)
+    settle(panel)
+    label = view.calibration.values.shown[-1]
+    assert label.text().startswith("recyc")
+    assert label.sceneBoundingRect().right() <= view.calibration.width()
