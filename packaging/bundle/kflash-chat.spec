@@ -19,8 +19,8 @@ from notices import write_licences
 from app import __version__, paths
 
 MAC = sys.platform == "darwin"
-# Qt parts that we do not use and that are GPL only, or that would bring in all of GTK or QML.
-UNWANTED = ("virtualkeyboard", "qgtk3", "eglfs", "qvnc", "qpdf")
+# Unused, and either not ours to pass on (GPL only; the builder's CUDA) or large.
+UNWANTED = ("virtualkeyboard", "libcuda", "qgtk3", "eglfs", "qvnc", "qpdf")
 
 
 def modules_in(package):
@@ -35,7 +35,7 @@ def wanted(entries):
 
 
 def without_unused_system_libraries(binaries):
-    """Those of the dropped plug-ins, and any that some package merely probes for, such as CUDA."""
+    """Those of the dropped plug-ins, and any that some package merely probes for."""
     system = {name for name, _, _ in binaries if "/" not in name and "libpython" not in name}
     own = [source for name, source, _ in binaries if name not in system]
     unused = system - {name for source in own for name, _ in get_imports(source)}
