@@ -6,7 +6,7 @@ from time import perf_counter
 import mlx.core as mx
 
 from app.engine.budget.budget import Budget
-from app.engine.drafters.protocol import Drafter, Source
+from app.engine.drafters.protocol import Drafter, DraftState, Source
 from app.engine.drafters.recycling import RecyclingTable
 from app.engine.drafters.supervisor import Supervisor
 from app.engine.events import Calibration, FinishReason, ModelInfo, Notice, Prefill, Started
@@ -21,6 +21,7 @@ from app.engine.text.prompt import Prompter
 from app.engine.text.stream import TextStream
 from app.engine.text.vocabulary import Vocabulary
 
+_CATCH_UP_CALLS = 6
 _CLEAR_CACHE_ROUNDS = 256  # MLX keeps freed buffers of every size that it has seen
 
 
@@ -157,6 +158,7 @@ class Decoder:
         slot = self._idle.take(prompt.tokens) or self._new_slot()
         kept = slot.state.rewind(slot.reusable(prompt.tokens))
         del slot.tokens[kept:]
+        slot.own_prefix = prompt.own_prefix
         self._supervisor.call(slot.draft, lambda state: state.rewind(kept))
         stop = generate.stop + (() if generate.ignore_eos else self.prompter.stop_strings)
         stream = TextStream(stop, trim_first_space=not generate.prompt.continue_last)
@@ -170,7 +172,8 @@ class Decoder:
         self._runner.drain()
         slot, last = reply.slot, len(reply.tokens) - 1
         start, points = len(slot.tokens), reply.prompt.snapshot_points
-        points = points if slot.state.needs_snapshots else ()
+        if not (slot.state.needs_snapshots or (slot.draft and slot.draft.needs_snapshots)):
+            points = ()
         end = min(start + self._chunk_size(), last, *(at for at in points if at > start))
         chunk = reply.tokens[start:end]
         output = self.model.prefill(slot.state, chunk)
@@ -179,7 +182,7 @@ class Decoder:
             slot.state.snapshot()
         self._supervisor.call(slot.draft, lambda state: state.extend(chunk, output.taps))
         if self._speculation_of(reply).enabled:
-            self._supervisor.call(slot.draft, lambda state: state.catch_up())
+            self._supervisor.call(slot.draft, lambda state: _keep_up(state, end in points))
         if end == last:
             mx.clear_cache()
         reply.request.post(Prefill(reply.request.job, end - reply.reused, last - reply.reused))
@@ -215,3 +218,10 @@ class Decoder:
             mx.clear_cache()
             return False
         return True
+
+
+def _keep_up(state: DraftState, snapshot: bool) -> None:
+    """The drafter reads the prompt beside the target, a bounded amount so that Stop is prompt."""
+    caught_up = not all(state.catch_up() for _ in range(_CATCH_UP_CALLS))
+    if caught_up and snapshot:
+        state.snapshot()

@@ -23,7 +23,7 @@ class Session:
         """`model` is the spec's target if that is loaded already."""
         self.spec = spec
         model = model or load_model(spec.target, spec.bits, choose_kernels(spec.kernels), report)
-        notices = list(dict.fromkeys([*model.kernels.notices, *model.notices]))
+        notices = list(model.notices)
         if model.tree_refusal and not any(model.tree_refusal in text for text in notices):
             notices.append(model.tree_refusal)
         if not model.tokenizer.has_chat_template:
@@ -51,7 +51,7 @@ class Session:
             budget,
             name=spec.target.name,
             drafter_name=drafter_name,
-            notices=notices,
+            notices=[*model.kernels.notices, *notices],  # kernels are checked at first use
         )
 
     def model_for(self, spec: ModelSpec) -> LanguageModel | None:

@@ -8,6 +8,7 @@ from app.engine.options import MAX_BATCH
 from app.engine.target.state import SequenceState
 
 _CHEAP_TO_LOSE = 64  # tokens
+_MAX_IDLE_BYTES = 10**9  # recurrent states and their snapshots are large however short the chat
 
 
 @dataclass(eq=False)
@@ -15,6 +16,7 @@ class Slot:
     state: SequenceState
     draft: DraftState | None
     tokens: list[int] = field(default_factory=list)  # exactly what the cache has consumed
+    own_prefix: int = 0  # a prompt that shares this much goes on with the same chat
 
     def reusable(self, prompt: Sequence[int]) -> int:
         """The last token is always fed, since its logits start the reply."""
@@ -27,7 +29,7 @@ class Slot:
 
 
 class IdleSlots:
-    """Together they hold at most one context's worth of tokens, the newest always."""
+    """Together they hold at most a context's worth of tokens and 1 GB, but the newest always."""
 
     def __init__(self, context_limit: int) -> None:
         self._context_limit = context_limit
@@ -39,8 +41,7 @@ class IdleSlots:
         if slot is None:
             return None
         kept = slot.reusable(prompt)
-        same_chat = kept > _CHEAP_TO_LOSE or 2 * kept >= len(prompt)
-        if same_chat or len(slot.tokens) - kept <= _CHEAP_TO_LOSE:
+        if kept >= slot.own_prefix or len(slot.tokens) - kept <= max(kept, _CHEAP_TO_LOSE):
             self._slots.remove(slot)
         else:
             slot = None
@@ -57,6 +58,8 @@ class IdleSlots:
     def _evict(self, keep: int, room: int) -> None:
         slots = self._slots
         while len(slots) > keep and (
-            len(slots) > MAX_BATCH or sum(len(slot.tokens) for slot in slots) > room
+            len(slots) > MAX_BATCH
+            or sum(len(slot.tokens) for slot in slots) > room
+            or sum(slot.state.nbytes for slot in slots) > _MAX_IDLE_BYTES
         ):
             del slots[0]

@@ -202,8 +202,8 @@ class Worker:
         try:
             if stack:
                 stack.close()
-        except UserError as error:
-            self._tell(self._subscribers, events.Notice(0, str(error)))
+        except Exception as error:  # noqa: BLE001 - the thread must outlive this too
+            self._tell(self._subscribers, events.Notice(0, failure(0, error).message))
 
     def _report(self, ticket: _Ticket, stage: str, fraction: float | None) -> None:
         if ticket.cancelled.is_set() or self._closing:

@@ -88,6 +88,7 @@ def always_wrong(reference, vocab_size=256):
 
 class _ScriptedState:
     name = "scripted"
+    needs_snapshots = False
 
     def __init__(self, guess):
         self._guess = guess
@@ -100,6 +101,9 @@ class _ScriptedState:
 
     def extend(self, tokens, taps):
         self.rewind(self._length + len(tokens))
+
+    def snapshot(self):
+        pass
 
     def catch_up(self):
         return False

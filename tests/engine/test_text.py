@@ -91,6 +91,10 @@ def test_a_template_may_open_the_reasoning_or_refuse(small_model):
     prompter, turns = Prompter(tokenizer, 256), (Turn("user", "What is <think>?"),)
     assert prompter.can_think
     assert prompter.for_reply(Prompt(turns, thinking=True)).in_reasoning
+    for part_of_the_tag in ("hi", "think", "<"):
+        rendered = prompter.for_reply(Prompt((Turn("user", part_of_the_tag),), thinking=True))
+        assert rendered.in_reasoning
+        assert max(rendered.snapshot_points) <= 1
     assert not prompter.for_reply(Prompt(turns, thinking=False)).in_reasoning
     with pytest.raises(UserError, match="no system role"):
         prompter.for_reply(Prompt((Turn("system", "Hi"), *turns)))

@@ -70,8 +70,13 @@ class Budget:
     def prices(self, replies: int, context: int) -> Prices:
         return Prices(self.costs.curve(replies, context), self._rates[replies].value)
 
-    def choose(self, options: list[Option], prices: Prices) -> tuple[int, bool]:
-        """The row count, and whether it is a trial of a size whose cost is in doubt."""
+    def choose(
+        self, options: list[Option], prices: Prices, binding: bool = True
+    ) -> tuple[int, bool]:
+        """The row count, and whether it is a trial of a size whose cost is in doubt.
+
+        A choice that is not `binding` will not be run, so it spends nothing on a trial.
+        """
         curve, best, plain = prices.curve, choice.best(options), options[0]
         if curve.is_empty:
             return plain.rows, True
@@ -95,7 +100,8 @@ class Budget:
         hoped_loss, likely_loss, trial = min(affordable, default=(0.0, 0.0, best))
         if hoped_loss > -0.02 or trial is best or not curve.is_sure(best.rows):
             return best.rows, False
-        self._allowance -= max(likely_loss, 0.0)
+        if binding:
+            self._allowance -= max(likely_loss, 0.0)
         return trial.rows, True
 
     def should_draft(self, level: Level, opening: float, prices: Prices, replies: int) -> bool:

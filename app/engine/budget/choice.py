@@ -44,7 +44,7 @@ def explain(options: Sequence[Option], rows: int, rate: float | None) -> str:
     lead = rows_in_words(rows)
     larger = [option for option in options if option.rows > rows]
     if len(options) == 1:
-        return f"{lead}: the reply is about to end, so there is nothing to guess."
+        return f"{lead}: there are too few guesses for a larger pass."
     worth = chosen.expected / chosen.cost_ms if rate is None else rate
     if larger:
         other = best(larger)

@@ -52,14 +52,18 @@ class DraftModelState:
         self._end_round()
 
     def catch_up(self) -> bool:
-        start = self._state.length
-        if len(self._tokens) - start <= _RIDE_ALONG or not self.can_expand(()):
-            return False
-        self._model.prefill(self._state, self._known(self._tokens[start : start + _CHUNK]))
         if len(self._tokens) - self._state.length > _RIDE_ALONG:
-            return True
-        self._state.snapshot()
-        return False
+            self._read_backlog()
+        return len(self._tokens) - self._state.length > _RIDE_ALONG and self.can_expand(())
+
+    @property
+    def needs_snapshots(self) -> bool:
+        return self._state.needs_snapshots
+
+    def snapshot(self) -> None:
+        if self.needs_snapshots:
+            self._read_backlog()
+            self._state.snapshot()
 
     def rewind(self, length: int) -> None:
         del self._tokens[length:]
@@ -90,6 +94,11 @@ class DraftModelState:
         if backlog:
             output.commit(range(len(backlog)))
         self._uncommitted = None if backlog else (output, row_of)
+
+    def _read_backlog(self) -> None:
+        chunk = self._tokens[self._state.length : self._state.length + _CHUNK]
+        if chunk and self.can_expand(()):
+            self._model.prefill(self._state, self._known(chunk))
 
     def _read(self, logits: mx.array, new_paths: list[TokenPath]) -> None:
         logits = logits[-len(new_paths) :, : self._vocab_size]

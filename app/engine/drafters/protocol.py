@@ -27,6 +27,12 @@ class Source(Protocol):
 class DraftState(Source, Protocol):
     """One sequence's side of a drafter that costs time. It mirrors the target's cache."""
 
+    @property
+    def needs_snapshots(self) -> bool:
+        """Whether `rewind` is slow unless it goes back to a `snapshot`."""
+
+    def snapshot(self) -> None: ...
+
     def extend(self, tokens: Sequence[int], taps: "mx.array | None") -> None:
         """The target has consumed these; taps are (tokens, layers * hidden).
 

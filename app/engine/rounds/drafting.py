@@ -52,7 +52,8 @@ class Grower:
         build = partial(builder.build, speculation.rows or size, bool(speculation.rows))
         draft, offer = build(), None
         # A long backlog, left by a spell with KFlash off, is worked off a chunk a round.
-        ready = reply.room > 1 and self.supervisor.call(state, lambda s: not s.catch_up())
+        has_rows = reply.room > 1 and speculation.rows != 1
+        ready = has_rows and self.supervisor.call(state, lambda s: not s.catch_up())
         if state and ready:
             weigh = _Scales(speculation.rows, self.row_counts, prices, replies)
             for passes in range(_MAX_PASSES):

@@ -40,7 +40,7 @@ class Sizer:
             return self._fixed(bid, min(bid.fixed_rows, len(bid.draft.nodes)), 0)
         by_ratio = bid.early or not self.prices.rate
         options = self._options(bid.draft, 1, by_ratio, 0)
-        rows, is_trial = self.budget.choose(options, self.prices)
+        rows, is_trial = self.budget.choose(options, self.prices, binding=not held_plain)
         prefers_plain = rows == 1
         if held_plain and not prefers_plain:
             rows, reason = 1, "Plain decoding: this pass was under way before the tree was built."

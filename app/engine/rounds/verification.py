@@ -49,11 +49,12 @@ class Verification:
         self._chain = chain
         self._committed = False
         self._logits = output.logits.astype(mx.float32)
+        self._peaks = self._logits.max(axis=-1)  # NaN if any logit is
         if on_gpu and not chain:
             self.device_picks = device.pick_rows(
                 output.logits, reply.sampling, reply.seed, history, feed.tokens, feed.tree
             )
-            self.arrays.append(self.device_picks)
+            self.arrays += [self.device_picks, self._peaks]
         if self.device_picks is None or reply.request.watch_logits:
             self.arrays.append(self._logits)
 
@@ -83,6 +84,7 @@ class Verification:
         if reply.request.watch_logits:
             reply.request.watch_logits(self._row(row).copy())
         if self.device_picks is not None:
+            _require_number(np.asarray(self._peaks)[row])
             return int(np.asarray(self.device_picks)[row])
         if self._chain is None:
             return host.pick(self._row(row), reply.sampling, reply.seed, reply.tokens)
@@ -92,6 +94,10 @@ class Verification:
 
     def _row(self, row: int) -> NDArray[np.float32]:
         logits: NDArray[np.float32] = np.asarray(self._logits)[row]
-        if not np.isfinite(logits.max()):
-            raise UserError("The model's output is not a number. Its weights may be damaged.")
+        _require_number(logits.max())
         return logits
+
+
+def _require_number(peak: np.float32) -> None:
+    if not np.isfinite(peak):
+        raise UserError("The model's output is not a number. Its weights may be damaged.")

@@ -1,5 +1,6 @@
 """The likeliest tokens of each row, without sorting the vocabulary."""
 
+import math
 from typing import Any
 
 import mlx.core as mx
@@ -30,24 +31,26 @@ class TopTokens:
         return [list(zip(*row, strict=True)) for row in rows]
 
 
+def top_ids(logits: mx.array, count: int) -> mx.array:
+    """The best `count` ids of each row, best first."""
+    ids: mx.array = _top(mx, logits, count)[0]
+    return ids
+
+
 def _top(xp: Any, logits: Any, count: int) -> list[Any]:
     """Folds each row into columns: the best tokens lie in the columns with the best maxima."""
     rows, size = logits.shape
-    fold = _FOLD if size >= _FOLD * _FOLD else 1
-    if size % fold:
-        logits = xp.pad(logits, [(0, 0), (0, -size % fold)], constant_values=-xp.inf)
+    fold = math.gcd(size, _FOLD) if size >= _FOLD * _FOLD else 1
     maxima = logits.reshape(rows, fold, -1).max(axis=1)
-    width = maxima.shape[-1]
+    width = size // fold
     columns = xp.argpartition(-maxima, min(count, width) - 1, axis=-1)[:, :count]
-    pool = (columns[:, :, None] + xp.arange(fold) * width).reshape(rows, -1)
+    pool = (columns[:, :, None] + xp.arange(0, size, width, dtype=columns.dtype)).reshape(rows, -1)
     values = xp.take_along_axis(logits, pool, axis=-1)
     order = xp.argsort(-values, axis=-1)[:, :count]
     best = maxima.max(axis=-1, keepdims=True)
-    # What the columns leave out is a sliver of the mass, which calibration absorbs.
-    others = xp.exp(maxima - best).sum(axis=-1) - xp.exp(
-        xp.take_along_axis(maxima, columns, axis=-1) - best
-    ).sum(axis=-1)
-    weights = xp.exp(values - best)
+    peaks, weights = xp.exp(maxima - best), xp.exp(values - best)
+    # Other columns count by their maxima alone. That misses a sliver, which calibration absorbs.
+    others = peaks.sum(axis=-1) - xp.take_along_axis(peaks, columns, axis=-1).sum(axis=-1)
     total = xp.maximum(others, 0) + weights.sum(axis=-1)
     chances = xp.take_along_axis(weights, order, axis=-1) / total[:, None]
     return [xp.take_along_axis(pool, order, axis=-1), chances]

@@ -7,11 +7,13 @@ from itertools import accumulate
 from typing import Any
 
 from app.engine.jobs import Prompt, Turn
+from app.engine.reasoning import THINK_CLOSE, THINK_OPEN
 from app.errors import TooLongError, UserError
 
 _PLAIN_NAMES = {"system": "System", "user": "User", "assistant": "Assistant"}
 _MAX_CHARS_A_TOKEN = 16  # text beyond this many times the context is estimated, not tokenized
 _REPLY_ROOM = 1024
+_MARK = "\ue000message\ue000"
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class RenderedPrompt:
     in_reasoning: bool
     # Where the last message begins and ends: an edit, a retry and a follow-up go back there.
     snapshot_points: tuple[int, ...]
+    own_prefix: int = 0  # a later prompt that shares this many tokens is the same chat
 
 
 class Prompter:
@@ -32,6 +35,7 @@ class Prompter:
         self.can_think = "enable_thinking" in str(tokenizer.chat_template)
         # Without a template, the model would go on to write the user's next message.
         self.stop_strings: tuple[str, ...] = () if self.has_template else ("\nUser:",)
+        self._headers: dict[bool | None, str] = {}
         self._size_of = lru_cache(maxsize=4096)(lambda text: self._encode(text)[1])
 
     def for_reply(self, prompt: Prompt) -> RenderedPrompt:
@@ -80,19 +84,29 @@ class Prompter:
         if prompt.continue_last and len(turns) > 1:
             turns, unfinished = turns[:-1], turns[-1].content
         text = self._apply_template(turns, prompt.thinking)
-        message = turns[-1].content.strip()
-        start = text.rfind(message)
-        header = text[start + len(message) :] if start >= 0 else text[-64:]
-        if header.rstrip().endswith("<think>") and unfinished.lstrip().startswith("<think>"):
-            unfinished = unfinished.lstrip().removeprefix("<think>").lstrip("\n")
+        header = self._header(prompt.thinking)
+        header = header if text.endswith(header) else text[-len(header) :]
+        start = text.rfind(turns[-1].content.strip(), 0, len(text) - len(header))
+        if header.rstrip().endswith(THINK_OPEN) and unfinished.lstrip().startswith(THINK_OPEN):
+            unfinished = unfinished.lstrip().removeprefix(THINK_OPEN).lstrip("\n")
         text, header = text + unfinished, header + unfinished
         tokens, size = self._encode(text)
         points = []
         if start >= 0 and size < self.context_limit:
             # One token early, since the tokens on either side of a seam can merge.
             points = [size - self._encode(tail)[1] - 1 for tail in (text[start:], header)]
-        in_reasoning = header.rfind("<think>") > header.rfind("</think>")
-        return RenderedPrompt(tokens, size, dropped, in_reasoning, tuple(points))
+        in_reasoning = header.rfind(THINK_OPEN) > header.rfind(THINK_CLOSE)
+        # Before a first message there is only the system prompt, which other chats share.
+        is_first = all(turn.role == "system" for turn in turns[:-1])
+        own_prefix = points[is_first] if points else size
+        return RenderedPrompt(tokens, size, dropped, in_reasoning, tuple(points), own_prefix)
+
+    def _header(self, thinking: bool | None) -> str:
+        """What the template writes between the user's message and the reply."""
+        if thinking not in self._headers:
+            text = self._apply_template([Turn("user", _MARK)], thinking)
+            self._headers[thinking] = text.rpartition(_MARK)[2]
+        return self._headers[thinking]
 
     def _apply_template(self, turns: Sequence[Turn], thinking: bool | None) -> str:
         if not self.has_template:

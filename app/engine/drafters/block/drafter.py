@@ -64,6 +64,11 @@ class BlockState:
             self._fuse()
             mx.async_eval(self._context.data)  # a lazy result would keep the taps alive
 
+    needs_snapshots = False
+
+    def snapshot(self) -> None:
+        """Its context can be cut anywhere."""
+
     def catch_up(self) -> bool:
         # What one round leaves is cheaper inside the next drafting pass.
         if self._backlog() <= MAX_ROWS:

@@ -1,13 +1,10 @@
 """What the backbone predicts for each position of the block, before any scorer links them."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import mlx.core as mx
-
-_GROUP = 128
 
 
 @dataclass(frozen=True)
@@ -45,17 +42,3 @@ class Slots:
 
 def log_softmax(scores: mx.array) -> mx.array:
     return scores - mx.logsumexp(scores, axis=-1, keepdims=True)
-
-
-def top_ids(logits: mx.array, count: int) -> mx.array:
-    """The best `count` ids of each row, best first, without sorting the vocabulary.
-
-    They all lie in the `count` groups with the highest maxima, so only those are sorted.
-    """
-    rows, vocabulary = logits.shape
-    size = math.gcd(vocabulary, _GROUP)
-    maxima = logits.reshape(rows, -1, size).max(axis=-1)
-    groups = mx.argsort(-maxima, axis=-1)[:, :count]
-    ids = (groups[..., None] * size + mx.arange(size, dtype=groups.dtype)).reshape(rows, -1)
-    best = mx.argsort(-mx.take_along_axis(logits, ids, axis=-1), axis=-1)[:, :count]
-    return mx.take_along_axis(ids, best, axis=-1)

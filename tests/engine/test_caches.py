@@ -1,0 +1,60 @@
+"""What a reply must read again, and what it finds cached."""
+
+import mlx.core as mx
+import pytest
+
+from app.engine.decoder import Decoder
+from app.engine.drafters.draft_model import DraftModel
+from app.engine.events import Failed
+from app.engine.jobs import Generate, Prompt, Turn
+from app.engine.options import Speculation
+from app.engine.stock.kernels import StockKernels
+from tests.engine.scripted import ask, load, write
+from tests.engine.tiny_models import write_tiny_model
+
+SYSTEM = Turn("system", "Be brief. " * 10)
+LONG = (SYSTEM, Turn("user", "A long question. " * 40))
+
+
+def chat(*turns, rows=3, tokens=4):
+    return Generate(Prompt(turns), speculation=Speculation(rows=rows), max_tokens=tokens)
+
+
+@pytest.fixture(scope="module", params=["qwen3", "qwen3_5"])
+def checkpoint(request, tmp_path_factory):
+    return write_tiny_model(request.param, tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture
+def on_gpu(monkeypatch):
+    monkeypatch.setattr(StockKernels, "on_gpu", True)
+
+
+def test_a_new_chat_with_the_same_system_prompt_leaves_a_long_chats_cache(checkpoint):
+    decoder = Decoder(load(checkpoint, "none"))
+    first = write(decoder, chat(*LONG))
+    write(decoder, chat(SYSTEM, Turn("user", "hi")))
+    follow_up = write(decoder, chat(*LONG, Turn("assistant", "Yes."), Turn("user", "Why?")))
+    assert follow_up.started.reused_tokens > first.started.prompt_tokens - 20
+
+
+def test_a_draft_model_does_not_read_the_chat_again(checkpoint, monkeypatch):
+    model, small, read = load(checkpoint, "none"), load(checkpoint, "none"), []
+    decoder, prefill = Decoder(model, DraftModel(small, model.vocab_size)), small.prefill
+    write(decoder, chat(*LONG, tokens=100))
+    monkeypatch.setattr(small, "prefill", lambda *args: read.extend(args[1]) or prefill(*args))
+    write(decoder, chat(*LONG, Turn("assistant", "Yes."), Turn("user", "Why?")))
+    assert len(read) < 60
+
+
+def test_the_drafter_keeps_up_with_a_gpus_long_chunks(checkpoint, on_gpu):
+    model = load(checkpoint, "none", "stock")
+    reply = write(Decoder(model, DraftModel(model, model.vocab_size)), chat(*LONG, rows=8))
+    assert "draft" in {name for n in reply.rounds[0].nodes for name in (n.source, *n.agreeing)}
+
+
+def test_a_gpu_reports_logits_that_are_not_numbers(checkpoint, on_gpu):
+    model = load(checkpoint, "none", "stock")
+    model.module.apply(lambda weight: weight * mx.nan)
+    (failed,) = write(Decoder(model), ask("hi", max_tokens=3)).of(Failed)
+    assert "not a number" in failed.message
