@@ -25,6 +25,7 @@ from benchmarks.real_window import MODEL, Driver, pause, real_window, wait_until
 
 SIZE = 1280, 820
 SHARPNESS = 2
+FRAME_MS = 200
 
 EARLIER = "Why is the sky blue? Answer in a short paragraph."
 ANIMATED = "Write a Python function that checks whether a number is prime, and explain it briefly."
@@ -70,7 +71,7 @@ def animate(driver: Driver, path: Path) -> None:
     frames: list[QPixmap] = []
     window = driver.window
     area = QRect(window.page.geometry().topLeft(), window.rect().bottomRight())
-    camera = QTimer(interval=REPAINT_MS)
+    camera = QTimer(interval=FRAME_MS)
     camera.timeout.connect(lambda: frames.append(frame(window, area)))
     camera.start()
     driver.chat(ANIMATED, most_tokens=250)
@@ -82,7 +83,7 @@ def animate(driver: Driver, path: Path) -> None:
             picture.save(file)
         palette = f"{folder}/palette.gif"
         convert(*files[len(files) // 2 :: 8], "-append", "+dither", "-colors", "127", palette)
-        timed = "-delay", str(REPAINT_MS // 10), *files[:-1], "-delay", "200", files[-1]
+        timed = "-delay", str(FRAME_MS // 10), *files[:-1], "-delay", "200", files[-1]
         convert(*timed, "+dither", "-remap", palette, "-layers", "Optimize", str(path))
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 SAMPLE = "sample-reply.kfr"
 SAMPLE_NOTE = "A real reply by SmolLM2 1.7B, replayed slowly"
-REPAINT_MS = 200  # as fast as the eye reads a tree, and painting takes its time from decoding
+REPAINT_MS = 330  # as fast as the eye reads a tree, and painting takes its time from decoding
 _BUILD_DELAY_MS = 400  # after the first paint, while the model loads
 
 _STEP_KEYS = {
