@@ -1,6 +1,7 @@
 """What the menu's commands do, and when each is available."""
 
 import re
+from collections.abc import Callable
 from typing import Literal
 
 from PySide6.QtCore import QObject, Qt, QUrl
@@ -61,12 +62,12 @@ class Commands(QObject):
         actions.stop.triggered.connect(conversation.stop)
         actions.regenerate.triggered.connect(self._regenerate)
         actions.chat_options.triggered.connect(self._show_chat_options)
-        actions.pin.triggered.connect(
-            lambda: conversation.chat and chats.toggle_pin(conversation.chat)
-        )
-        actions.delete.triggered.connect(
-            lambda: conversation.chat and chats.delete(conversation.chat)
-        )
+        actions.pin.triggered.connect(lambda: self._on_open_chat(chats.toggle_pin))
+        actions.delete.triggered.connect(lambda: self._on_open_chat(chats.delete))
+
+    def _on_open_chat(self, act: Callable[[int], None]) -> None:
+        if self._conversation.chat is not None:
+            act(self._conversation.chat)
 
     def _connect_model_and_view(self) -> None:
         actions, preferences = self._actions, self._session.preferences

@@ -46,7 +46,6 @@ class Theme:
     small_font_size: int = 12
     reading_font_size: int = 15  # messages and the composer
     radius: int = 8
-    large_radius: int = 14
     column_width: int = 760
     header_height: int = 52
 

@@ -33,6 +33,7 @@ class Composer(QFrame):
         styled(self, "composer")
         self._session, self._conversation = session, session.conversation
         self._reading: list[str] = []
+        self._refusals: list[str] = []
         themes = session.themes
         self.editor = MessageEditor(themes)
         self._chips = AttachmentChips(themes)
@@ -59,6 +60,7 @@ class Composer(QFrame):
         self._attach.clicked.connect(self.choose_files)
         self._think.clicked.connect(self._set_thinking)
         self._send.clicked.connect(self._send_or_stop)
+        self._conversation.opened.connect(self._drop_refusals)
         self._conversation.draft_changed.connect(self._show_draft)
         self._conversation.changed.connect(self._show_action)
         self._conversation.options_changed.connect(self._show_thinking)
@@ -92,7 +94,14 @@ class Composer(QFrame):
     def _refuse(self, file: Path, error: UserError) -> None:
         self._reading.remove(file.name)
         self._session.notices.fail(error)
+        self._refusals.append(str(error))
         self._show_draft()
+
+    def _drop_refusals(self) -> None:
+        """They were about a draft that has been sent or left."""
+        for key in (*self._refusals, REMINDER_TOPIC):
+            self._session.notices.dismiss(key)
+        self._refusals.clear()
 
     def _detach(self, attachment: Attachment) -> None:
         draft = self._conversation.draft
@@ -111,6 +120,7 @@ class Composer(QFrame):
         if problem := self._session.context.refusal:
             self._session.notices.post(Note(problem, "error", topic=REMINDER_TOPIC))
         elif not self._reading:
+            self._drop_refusals()
             self._conversation.send()
 
     def _send_or_stop(self) -> None:

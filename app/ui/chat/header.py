@@ -44,6 +44,7 @@ class Header(QWidget):
         loading = LoadingProgress(session)
         self._serving = Label("API on", "badge")
         self._serving.hide()
+        self.panel_button = self._button("panel", "Show or hide the KFlash panel", actions.panel)
         layout = row(
             self._button("sidebar", "Show or hide the chats", actions.sidebar),
             self.picker,
@@ -51,7 +52,7 @@ class Header(QWidget):
             STRETCH,
             column(STRETCH, self._serving, STRETCH),
             self._button("sliders", "Chat options", actions.chat_options),
-            self._button("panel", "Show or hide the KFlash panel", actions.panel),
+            self.panel_button,
             spacing=4,
             margins=(10, 0, 10, 0),
         )

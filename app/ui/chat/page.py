@@ -22,6 +22,12 @@ if TYPE_CHECKING:
     from app.ui.transcript.view import Transcript
 
 
+def _is_typing(event: QKeyEvent) -> bool:
+    commanding = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.MetaModifier
+    text = event.text()
+    return bool(text.strip()) and text.isprintable() and not event.modifiers() & commanding
+
+
 class ChatPage(QWidget):
     def __init__(self, session: Session, actions: Actions) -> None:
         super().__init__()
@@ -56,6 +62,7 @@ class ChatPage(QWidget):
 
         transcript = Transcript(self._session.themes)
         self._pages.addWidget(transcript)
+        self.setTabOrder(self.header.panel_button, transcript)
         presenter = MessagesPresenter(self._session, transcript)
         self.composer.editor.edit_last_requested.connect(presenter.edit_last_question)
         transcript.edit_submitted.connect(self.focus_composer)
@@ -67,8 +74,16 @@ class ChatPage(QWidget):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape:
             self._conversation.stop()
+        elif _is_typing(event):
+            self.focus_composer()
+            self.composer.editor.insertPlainText(event.text())
         else:
             super().keyPressEvent(event)
+
+    def focusNextPrevChild(self, forward: bool) -> bool:
+        if self._conversation.messages:
+            self.transcript.order_tab_stops()
+        return super().focusNextPrevChild(forward)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if local_files(event.mimeData()):

@@ -3,13 +3,17 @@
 import tomllib
 from functools import partial
 
-from PySide6.QtCore import QSize, Qt, Signal
-from PySide6.QtWidgets import QGridLayout, QLabel, QPushButton, QWidget
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
 from app import paths
-from app.ui import icons
-from app.ui.controls import STRETCH, ElidedLabel, IconLabel, Label, button, column, row
+from app.ui.controls import STRETCH, ElidedLabel, IconLabel, button, column, row
+from app.ui.greeting import Greeting
 from app.ui.theme import Themes
+
+PROMISE = "The model runs on this computer, and your chats stay here."
+ROOMY_HEIGHT = 340
 
 
 class Starters(QWidget):
@@ -18,13 +22,7 @@ class Starters(QWidget):
     def __init__(self, themes: Themes) -> None:
         super().__init__()
         self._themes = themes
-        logo = QLabel()
-        logo.setPixmap(icons.app_icon().pixmap(QSize(64, 64), self.devicePixelRatioF()))
-        heading = Label("What’s on your mind?", "display")
-        promise = Label("The model runs on this computer, and your chats stay here.", "muted")
-        promise.setWordWrap(True)
-        for label in (logo, heading, promise):
-            label.setAlignment(Qt.AlignmentFlag.AlignHCenter)
+        self._greeting = Greeting("What’s on your mind?", PROMISE)
         cards = QGridLayout()
         cards.setSpacing(10)
         starters = tomllib.loads(paths.asset("starters.toml").read_text(encoding="utf-8"))
@@ -32,10 +30,15 @@ class Starters(QWidget):
             cards.addWidget(self._card(**starter), *divmod(place, 2))
         content = QWidget()
         content.setMaximumWidth(600)
-        content.setLayout(column(logo, heading, promise, 20, cards))
+        content.setLayout(column(self._greeting, 20, cards))
         middle = row(STRETCH, content, STRETCH, margins=(24, 0, 24, 0))
         middle.setStretchFactor(content, 100)
         self.setLayout(column(STRETCH, middle, STRETCH))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """Where room is short, the prompts matter more than the ornament."""
+        for ornament in self._greeting.logo, self._greeting.sentence:
+            ornament.setVisible(self.height() >= ROOMY_HEIGHT)
 
     def _card(self, icon: str, title: str, hint: str, prompt: str) -> QPushButton:
         card = button("", partial(self._pick, prompt), "tile")

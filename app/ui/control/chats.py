@@ -1,7 +1,6 @@
 """Changes to the list of chats: rename, pin, and delete with undo."""
 
 from functools import partial
-from textwrap import shorten
 
 from PySide6.QtCore import QObject, Signal
 
@@ -11,6 +10,7 @@ from app.ui.control.replies import Replies
 
 UNTITLED = "New chat"
 UNDO_TOPIC = "deleted"
+QUOTED_CHARS = 60
 
 
 class Chats(QObject):
@@ -45,7 +45,9 @@ class Chats(QObject):
     def delete(self, chat: int) -> None:
         self._replies.stop(chat)
         with self._notices.reporting():
-            title = shorten(self._store.chat(chat).title, 60, placeholder="…") or UNTITLED
+            title = self._store.chat(chat).title or UNTITLED
+            if len(title) > QUOTED_CHARS:
+                title = title[:QUOTED_CHARS].rstrip() + "…"
             self._store.delete(chat)
             self._deleted.append(chat)
             self.deleted.emit(chat)

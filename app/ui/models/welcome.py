@@ -1,12 +1,12 @@
 """The first launch: two models a click away, or any other by id or folder."""
 
-from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QResizeEvent, QShowEvent
-from PySide6.QtWidgets import QBoxLayout, QLabel, QWidget
+from PySide6.QtWidgets import QBoxLayout, QWidget
 
 from app.models.catalogue import Entry, quick_start, recommended
-from app.ui import icons
 from app.ui.controls import STRETCH, Label, button, column, row
+from app.ui.greeting import Greeting
 from app.ui.models.chooser import Chooser
 from app.ui.models.items import Item
 from app.ui.models.library import Library
@@ -63,7 +63,8 @@ class WelcomePage(Page):
         content = QWidget()
         content.setMaximumWidth(WIDEST)
         chooser, browse = Chooser(library, themes), row(STRETCH, self._browse, STRETCH)
-        parts = (self._greeting(), 10, self._card_row, self._others, 4, chooser, browse)
+        greeting = Greeting("Welcome to KFlash Chat", PROMISE)
+        parts = (greeting, 10, self._card_row, self._others, 4, chooser, browse)
         content.setLayout(column(*parts, spacing=12))
         middle = row(STRETCH, content, STRETCH, spacing=0)
         middle.setStretchFactor(content, 1000)
@@ -77,15 +78,6 @@ class WelcomePage(Page):
         ways = QBoxLayout.Direction
         self._card_row.setDirection(ways.TopToBottom if self.width() < NARROW else ways.LeftToRight)
         super().resizeEvent(event)
-
-    def _greeting(self) -> QBoxLayout:
-        logo = QLabel()
-        logo.setPixmap(icons.app_icon().pixmap(QSize(64, 64), self.devicePixelRatioF()))
-        heading = Label("Welcome to KFlash Chat", "display", wrap=True)
-        labels = (logo, heading, Label(PROMISE, "muted", wrap=True))
-        for label in labels:
-            label.setAlignment(Qt.AlignmentFlag.AlignHCenter)
-        return column(*labels)
 
     def _refresh(self) -> None:
         if not self.isVisible():

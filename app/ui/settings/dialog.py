@@ -32,8 +32,13 @@ class SettingsDialog(QDialog):
             tab.setChecked(place == 0)
             tabs.addButton(tab, place)
         tabs.idClicked.connect(pages.setCurrentIndex)
+        tabs.buttonClicked.connect(self._drop_stale_focus)
         side = styled(QWidget(), "side")
         side.setFixedWidth(180)
         side.setLayout(column(*tabs.buttons(), STRETCH, spacing=2, margins=(10, 16, 10, 10)))
         self.setLayout(row(side, pages, spacing=0))
         self.setFocus()  # not the first tab: its focus ring would look like a second selection
+
+    def _drop_stale_focus(self, tab: QWidget) -> None:
+        if not tab.hasFocus():
+            self.setFocus()

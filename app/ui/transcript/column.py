@@ -190,10 +190,13 @@ class Column(QAbstractScrollArea):
             if focus and message.isAncestorOf(focus) and 0 <= beside < len(self._heights):
                 self.message(beside)
         self.arrange()
+        self.order_tab_stops()
+        return super().focusNextPrevChild(forward)
+
+    def order_tab_stops(self) -> None:
         stops = [stop for _, message in sorted(self.messages.items()) for stop in _stops(message)]
         for before, after in pairwise([self, *stops, self._to_end]):
             self.setTabOrder(before, after)
-        return super().focusNextPrevChild(forward)
 
     def _hold(self) -> None:
         self.following = False

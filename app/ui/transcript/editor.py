@@ -29,8 +29,10 @@ class Editor(QWidget):
         hint = ElidedLabel("The original is kept as an earlier version.", "caption")
         actions = row(hint, STRETCH, button("Cancel", self.cancelled.emit), self._submit)
         self.setLayout(column(self._field, actions))
-        self.setFocusProxy(self._field)
         self._field.textChanged.connect(self._follow_text)
+
+    def focus_field(self) -> None:
+        self._field.setFocus()
 
     def set_busy(self, busy: bool) -> None:
         self._busy = busy

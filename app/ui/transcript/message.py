@@ -82,13 +82,17 @@ class Message(QWidget):
             self._editor.cancelled.connect(self._close_editor)
             self._editor.set_busy(self.state.busy)
             self._editor.show()
-        self._editor.setFocus()
+        self._editor.focus_field()
         self.body.hide()
         self._show_footer()
         self.stage.interacted.emit()
         self.stage.resized.emit()
         for y in (self.height() - FOOTER_HEIGHT, -MARGIN):  # its top wins if it is too tall
             self.stage.reached.emit(self, y)
+
+    def focus_body(self) -> None:
+        """Not a focus proxy: that would be a second Tab stop, outside the reading order."""
+        raise NotImplementedError
 
     def show_body(self) -> None:
         raise NotImplementedError
@@ -122,7 +126,7 @@ class Message(QWidget):
         if self._editor:
             editor, self._editor = self._editor, None
             self.body.show()
-            self.body.setFocus()
+            self.focus_body()
             editor.hide()
             editor.deleteLater()
             self._show_footer()

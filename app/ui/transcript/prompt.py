@@ -23,7 +23,9 @@ class Prompt(Message):
         self._unfolded = False
         self._bubble = QRectF()
         self._fitted: object = None
-        self.body.setFocusProxy(self._prose)
+
+    def focus_body(self) -> None:
+        self._prose.setFocus()
 
     def show_body(self) -> None:
         text = self.entry.text

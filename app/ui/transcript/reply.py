@@ -24,12 +24,14 @@ class Reply(Message):
         self._waiting: Waiting | None = None
         self._error: ErrorNote | None = None
         self._unfolded = False
-        self.body.setFocusProxy(self._answer)
         for widget in (self, self.body):
             widget.setAttribute(Qt.WidgetAttribute.WA_StaticContents)
         self._fold.clicked.connect(self._toggle)
         self._reasoning.clicked.connect(self._report_click)
         self._answer.clicked.connect(self._report_click)
+
+    def focus_body(self) -> None:
+        self._answer.setFocus()
 
     def show_body(self) -> None:
         entry, state = self.entry, self.state

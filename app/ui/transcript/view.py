@@ -44,6 +44,7 @@ class Transcript(QWidget):
         self._timer.timeout.connect(self.flush)
         self.setLayout(column(self._column))
         self.setFocusProxy(self._column)
+        self.setFocusPolicy(self._column.focusPolicy())  # or it cannot be put in a tab order
         self._stage.edit_submitted.connect(self.edit_submitted)
         self._stage.retry_requested.connect(self.retry_requested)
         self._stage.continue_requested.connect(self.continue_requested)
@@ -71,14 +72,6 @@ class Transcript(QWidget):
         self._column.replace_from(shared, [self._guess_height(e) for e in entries[shared:]])
         self._column.following = not keep_position or (self._column.following and shared > 0)
         self._refresh()
-
-    def update_entry(self, entry: Entry) -> None:
-        if (index := self._indices.get(entry.id)) is not None:
-            self._entries[index] = entry
-            self._arrived.pop(entry.id, None)
-            if not entry.streaming:
-                self._waiting.pop(entry.id, None)
-            self._refresh(index)
 
     def append_text(self, id: int, text: str, drafted_chars: int = 0) -> None:
         if text and id in self._indices:
@@ -135,6 +128,10 @@ class Transcript(QWidget):
     def edit(self, id: int) -> None:
         if (index := self._indices.get(id)) is not None and not self._entries[index].streaming:
             self._column.message(index).edit()
+
+    def order_tab_stops(self) -> None:
+        """Call before the focus moves in from outside: new messages are last in Qt's order."""
+        self._column.order_tab_stops()
 
     def _switch_version(self, id: int, step: int) -> None:
         """The other version is a new widget, which inherits the keyboard focus."""

@@ -96,7 +96,7 @@ def test_waiting_gives_way_to_text_and_then_to_the_footer(open_transcript, qtbot
     qtbot.waitUntil(lambda: shown(transcript) == ["Hello"])
     assert labels(transcript) == []
     transcript.append_text(2, "!")
-    transcript.update_entry(reply("Hello!", ending="stop"))
+    transcript.set_entries([reply("Hello!", ending="stop")])
     assert [entry.text for entry in transcript.entries] == shown(transcript) == ["Hello!"]
     assert labels(transcript) == ["Finished"]
 
@@ -104,7 +104,7 @@ def test_waiting_gives_way_to_text_and_then_to_the_footer(open_transcript, qtbot
 def test_a_failed_reply_keeps_its_text_above_the_error(open_transcript):
     transcript = open_transcript(reply("", streaming=True))
     stream(transcript, 2, ["Half"])
-    transcript.update_entry(reply("Half", ending="failed", error="Out of <b>memory</b>."))
+    transcript.set_entries([reply("Half", ending="failed", error="Out of <b>memory</b>.")])
     assert shown(transcript) == ["Half"]
     assert "Out of <b>memory</b>." in labels(transcript)
 

@@ -136,3 +136,43 @@ def test_the_editor_gives_back_every_character(qapp, text):
     editor = MessageEditor(Themes("light"))
     editor.set_text(text + "\u00a0")
     assert editor.text == text + "\u00a0"
+
+
+def test_typing_in_the_chat_goes_to_the_composer(user):
+    user.exchange("First", "Yes")
+    user.find("Reply").setFocus()
+    user.press("Ctrl+G")
+    assert not user.editor.hasFocus()
+    user.type("A")
+    user.type("nd then?")
+    assert user.editor.toPlainText() == "And then?"
+    assert user.editor.hasFocus()
+
+
+def test_shift_tab_goes_from_the_composer_to_the_newest_reply_and_tab_comes_back(user):
+    for question in ("First", "Second"):
+        user.exchange(question, "Yes")
+        user.until(lambda: user.find("Regenerate").isEnabled())
+        user.press("Backtab")
+        assert QApplication.focusWidget() is user.find("Regenerate")
+        user.press("Tab")
+        assert user.editor.hasFocus()
+
+
+def test_a_refused_file_is_not_held_against_the_next_chat(user, tmp_path):
+    (tmp_path / "c.bin").write_bytes(bytes(range(256)) * 9)
+    user.exchange("First", "Yes")
+    user.window.page.composer.attach([tmp_path / "c.bin"])
+    user.until(lambda: "c.bin" in user.banners)
+    user.press("Ctrl+N")
+    assert user.banners == ""
+
+
+def test_the_starters_are_whole_in_the_smallest_window(user):
+    user.session.notices.warn("Something to read.")
+    user.window.resize(user.window.minimumSizeHint())
+    for _ in range(3):  # a layout settles one level at a time
+        QApplication.processEvents()
+    for title in ("Edit some code", "Make a plan"):
+        card = user.find(title)
+        assert card.visibleRegion().boundingRect() == card.rect()

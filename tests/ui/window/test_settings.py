@@ -91,3 +91,12 @@ def test_theme_and_zoom(user):
     assert QApplication.palette().color(QPalette.ColorRole.Window).name() == DARK.background
     user.quit()
     Themes("light")
+
+
+def test_clicking_a_page_leaves_no_focus_ring_on_another(user):
+    dialog = open_settings(user, "KFlash")
+    user.press("Tab")
+    ringed = QApplication.focusWidget()
+    user.click("Appearance", dialog)
+    assert ringed.accessibleName() == "KFlash"
+    assert not ringed.hasFocus()

@@ -85,3 +85,10 @@ def test_a_long_list_is_read_as_it_is_scrolled(make_model, launch):
     assert "Chat 0" not in user.sidebar
     user.until(lambda: user.chat_list.scrollToBottom() or "Chat 0" in user.sidebar)
     assert user.sidebar[1:] == [f"Chat {number}" for number in reversed(range(450))]
+
+
+def test_a_deleted_chat_is_named_even_if_its_title_has_no_spaces(user):
+    user.exchange("Hello", "Hi")
+    user.session.chats.rename(user.session.conversation.chat, "天空为什么是蓝色的" * 8)
+    user.choose("Delete")
+    assert "Deleted “天空为什么是蓝色的" in user.banners

@@ -1,5 +1,7 @@
 import json
 
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QFileDialog
 
 from app import __version__
@@ -17,9 +19,9 @@ def give_file(user, path):
 def tab_stops(window):
     stops = []
     for _ in range(80):
-        window.focusNextChild()
+        QTest.keyClick(window.focusWidget(), Qt.Key.Key_Tab)
         stops.append(QApplication.focusWidget())
-    return set(stops)
+    return set(stops[40:])  # by now a loop that leaves controls out has caught the focus
 
 
 def assert_accessible(window):
