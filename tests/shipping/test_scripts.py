@@ -146,10 +146,10 @@ def test_on_a_mac(checkout, silicon, shell, macos, complaint):
 
 def test_check_runs_every_step_and_fails_if_one_does(checkout):
     checkout.call("run")
-    result = checkout.call("check", "--full", FAILING="mypy")
+    result = checkout.call("check", "--full", FAILING="lint-imports")
     assert ".[dev]" in checkout.calls
     assert f"pytest|{checkout.root}|--full|" in result.stdout
-    assert (result.returncode, result.stderr.splitlines()[-1]) == (1, "Failed: mypy")
+    assert (result.returncode, result.stderr.splitlines()[-1]) == (1, "Failed: lint-imports")
     assert checkout.call("check").returncode == 0
     assert "uv" not in checkout.calls
 
