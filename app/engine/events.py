@@ -132,7 +132,7 @@ class Round(Event):
     rule: Rule
     rate: float  # recent tokens per millisecond
     reason: str  # one sentence, from the numbers above
-    plain_ms: float  # what a round costs with KFlash off; 0 until known
+    plain_ms: float  # what recent rounds would have cost with KFlash off; 0 until known
     draft_ms: float
     verify_ms: float
     commit_ms: float

@@ -17,20 +17,26 @@ _PROBING_RESERVE = 1.5  # rounds' worth of time that may be saved up for it
 _PROBE_DRAFTER_AFTER = 12  # passes declined in a row
 
 
-class Rate:
-    """Recent tokens per millisecond."""
+class Pace:
+    """Recent rounds: their tokens per millisecond, and what they would have cost if plain."""
 
     def __init__(self) -> None:
-        self._tokens = self._ms = 0.0
+        self._rounds = self._tokens = self._ms = self._plain_ms = 0.0
 
     @property
-    def value(self) -> float:
+    def rate(self) -> float:
         return self._tokens / self._ms if self._ms else 0.0
 
-    def record(self, tokens: int, ms: float, usual_ms: float) -> None:
+    @property
+    def plain_ms(self) -> float:
+        """Over the same rounds as the rate, so that their product is a fair speed-up."""
+        return self._plain_ms / self._rounds if self._rounds else 0.0
+
+    def record(self, tokens: int, ms: float, plain_ms: float) -> None:
+        self._rounds = _RATE_DECAY * self._rounds + 1
         self._tokens = _RATE_DECAY * self._tokens + tokens
-        # One stall must not make time look cheap for the next hundred rounds.
-        self._ms = _RATE_DECAY * self._ms + min(ms, 3 * usual_ms)
+        self._ms = _RATE_DECAY * self._ms + ms
+        self._plain_ms = _RATE_DECAY * self._plain_ms + plain_ms
 
 
 @dataclass(frozen=True)
@@ -64,11 +70,11 @@ class Budget:
         self.calibrator = Calibrator()
         self.costs = Costs()
         self.levels = DraftingLevels()
-        self._rates: defaultdict[int, Rate] = defaultdict(Rate)  # by the number of replies
+        self.paces: defaultdict[int, Pace] = defaultdict(Pace)  # by the number of replies
         self._allowance = _PROBING_RESERVE  # in rounds
 
     def prices(self, replies: int, context: int) -> Prices:
-        return Prices(self.costs.curve(replies, context), self._rates[replies].value)
+        return Prices(self.costs.curve(replies, context), self.paces[replies].rate)
 
     def choose(
         self, options: list[Option], prices: Prices, binding: bool = True
@@ -122,8 +128,20 @@ class Budget:
         level.declined += 1
         return False
 
-    def record_round(self, replies: int, tokens: int, ms: float, usual_ms: float) -> None:
-        self._rates[replies].record(tokens, ms, usual_ms)
+    def record_round(
+        self,
+        curve: CostCurve,
+        replies: int,
+        rows: int,
+        tokens: int,
+        draft_ms: float,
+        pass_ms: float,
+    ) -> None:
+        """Of a round that speculated, after its cost has gone to `curve`."""
+        usual_ms = curve.cost(rows)
+        pass_ms = min(pass_ms, 3 * usual_ms)  # one stall must not make time look cheap for long
+        plain_ms = pass_ms * min(1.0, curve.cost(1) / usual_ms)
+        self.paces[replies].record(tokens, min(draft_ms, 10 * usual_ms) + pass_ms, plain_ms)
         self._allowance = min(self._allowance + _PROBING_SHARE, _PROBING_RESERVE)
 
     def to_json(self) -> dict[str, Any]:

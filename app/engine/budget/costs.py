@@ -3,11 +3,13 @@
 import math
 from bisect import bisect_left
 from collections import deque
+from collections.abc import Iterable
 from statistics import median, median_low
 from typing import Any
 
 _SAMPLES = 7
 _SURE_SAMPLES = 2  # one sample may be a first pass that compiled something
+_NEIGHBOURS = 3
 _STALE_ROUNDS = 64
 _GUESSED_ROW = 0.12  # of a one-row pass, until two sizes have been measured
 _HOPED_ROW = 0.02
@@ -23,6 +25,7 @@ class CostCurve:
 
     def __init__(self, borrowed: "CostCurve | None" = None) -> None:
         self._samples: dict[int, deque[float]] = {}
+        self._typical: dict[int, float] = {}  # the median of each size's samples
         self._shape: dict[int, float] = dict(borrowed._shape) if borrowed else {}
         self._loads: deque[float] = deque(borrowed._loads if borrowed else [1.0], maxlen=5)
         self._load = median(self._loads)
@@ -60,10 +63,10 @@ class CostCurve:
         samples.append(ms / self._load)
         self._round += 1
         self._last_run[rows] = self._round
-        self._shape[rows] = median_low(samples)
-        self._sizes = sorted(self._shape)
+        self._typical[rows] = median_low(samples)
         if self.is_sure(rows):
             self._forget_implausible(rows)
+        self._reshape(range(rows - _NEIGHBOURS, rows + _NEIGHBOURS + 1))
 
     def cost(self, rows: int) -> float:
         """In milliseconds; between and beyond the measured sizes it is an estimate."""
@@ -88,12 +91,34 @@ class CostCurve:
 
     def _forget_implausible(self, sure: int) -> None:
         """Fewer rows can cost a little more, but a lot more was measured at a bad moment."""
-        for rows in self._sizes[: self._sizes.index(sure)]:
-            limit = _PLAUSIBLE_EXCESS if rows > 1 else 1.1
-            if self._shape[rows] > limit * self._shape[sure]:
-                del self._shape[rows]
-                self._samples.pop(rows, None)
-                self._sizes.remove(rows)
+        for rows in [rows for rows in self._shape if rows < sure]:
+            limit = _PLAUSIBLE_EXCESS if rows > 1 else 1.2
+            if self._typical.get(rows, self._shape[rows]) > limit * self._typical[sure]:
+                for table in (self._shape, self._typical, self._samples):
+                    table.pop(rows, None)
+
+    def _reshape(self, sizes: Iterable[int]) -> None:
+        for rows in sizes:
+            if rows in self._typical:
+                self._shape[rows] = self._smoothed(rows)
+        self._sizes = sorted(self._shape)
+
+    def _smoothed(self, rows: int) -> float:
+        """A weighted line through the nearby sizes, since noise is larger than one row's cost.
+
+        A GPU's tile sizes lie too far apart to affect each other.
+        """
+        weight = sum_x = sum_y = sum_xx = sum_xy = 0.0
+        for x in range(-_NEIGHBOURS, _NEIGHBOURS + 1):
+            count = len(self._samples.get(rows + x, ()))
+            if count >= _SURE_SAMPLES:
+                w, y = count * (_NEIGHBOURS + 1 - abs(x)), self._typical[rows + x]
+                weight, sum_x, sum_y = weight + w, sum_x + w * x, sum_y + w * y
+                sum_xx, sum_xy = sum_xx + w * x * x, sum_xy + w * x * y
+        own, spread = self._typical[rows], weight * sum_xx - sum_x * sum_x
+        if not spread:
+            return own
+        return max((sum_y * sum_xx - sum_x * sum_xy) / spread, 0.75 * own)
 
     def _shape_at(self, rows: int) -> float:
         shape, sizes = self._shape, self._sizes
@@ -124,8 +149,8 @@ class CostCurve:
             if int(rows) < 1 or not all(0 < sample < math.inf for sample in samples):
                 raise ValueError("a cost is out of range")
             curve._samples[int(rows)] = deque(samples, maxlen=_SAMPLES)
-            curve._shape[int(rows)] = median_low(samples)
-        curve._sizes = sorted(curve._shape)
+            curve._typical[int(rows)] = median_low(samples)
+        curve._reshape(curve._typical)
         return curve
 
 

@@ -69,13 +69,14 @@ class RoundRunner:
 
         times = (1000 * (drafted - began), 1000 * (verified - drafted), 1000 * (ended - verified))
         rows = sum(part.size.rows for part in parts)
-        prices.curve.record(rows, times[1] + times[2])
+        pass_ms = times[1] + times[2]
+        prices.curve.record(rows, pass_ms)
+        plain_ms = budget.costs.curve(1, context).cost(1)
         if speculating:
             tokens = sum(len(outcome.picks) for outcome in outcomes)
-            usual_ms = times[0] + prices.curve.cost(rows)
-            budget.record_round(len(parts), tokens, sum(times), usual_ms)
+            budget.record_round(prices.curve, len(parts), rows, tokens, times[0], pass_ms)
+            plain_ms = budget.paces[1].plain_ms or plain_ms
         shares = tuple(Share(part.reply.request.job, part.size.rows) for part in parts)
-        plain_ms = budget.costs.curve(1, context).cost(1)
         for part, outcome in zip(parts, outcomes, strict=True):
             event = self._event(part, outcome, prices.rate, plain_ms, times, shares)
             part.reply.post_round(event)

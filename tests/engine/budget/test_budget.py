@@ -19,16 +19,16 @@ MACHINES = {
 }
 
 
-def simulate(budget, counts, cost, rounds, context=100):
-    """The rows chosen in each round. Every cost has 5% noise."""
-    noise, chosen = random.Random(0), []
+def simulate(budget, counts, cost, rounds, context=100, noise=0.05):
+    """The rows chosen in each round."""
+    dice, chosen = random.Random(0), []
     for index in range(rounds):
         prices = budget.prices(1, context)
         by_ratio = index < choice.RATIO_ROUNDS or not prices.rate
         rows, _ = budget.choose(prices.options(counts, EXPECTED, 0.0, by_ratio), prices)
-        ms = cost(rows) * noise.uniform(0.95, 1.05)
+        ms = cost(rows) * dice.uniform(1 - noise, 1 + noise)
         prices.curve.record(rows, ms)
-        budget.record_round(1, EXPECTED[rows - 1], ms, prices.curve.cost(rows))
+        budget.record_round(prices.curve, 1, rows, EXPECTED[rows - 1], 0.0, ms)
         chosen.append(rows)
     return chosen
 
@@ -45,6 +45,13 @@ def test_it_comes_close_to_the_best_fixed_count_without_a_survey(machine):
     assert set(chosen) <= set(counts)
     assert max(chosen[:30]) <= 16
     assert share_of_best_speed(chosen, counts, cost) > 0.97
+
+
+def test_noise_larger_than_a_rows_cost_does_not_mislead_it():
+    budget, (counts, cost) = Budget(), MACHINES["a CPU"]
+    chosen = simulate(budget, counts, cost, 600, noise=0.25)
+    assert share_of_best_speed(chosen, counts, cost) > 0.96
+    assert budget.paces[1].rate * budget.paces[1].plain_ms < EXPECTED[max(chosen) - 1]
 
 
 def test_a_first_pass_that_compiled_something_does_not_stick():
@@ -92,7 +99,7 @@ def test_a_useless_drafter_is_only_probed_and_comes_back_when_it_helps():
             if budget.should_draft(budget.levels[0], 0.8, budget.prices(1, 100), 1):
                 budget.levels[0].record(0.8, gain, 25.0)
                 ran += 1
-            budget.record_round(1, 1, 100.0, 100.0)
+            budget.record_round(budget.prices(1, 100).curve, 1, 1, 1, 0.0, 100.0)
         return ran
 
     assert 2 < passes_run(gain=0.0) < 24
