@@ -14,6 +14,7 @@ from app.engine.sampling.noise import Luck
 MAX_CHILDREN = 6
 _MIN_DOUBT = 0.03  # no source is believed beyond odds of about 30 to 1
 _NEGLIGIBLE = 0.02  # of the odds gathered so far under one parent
+_WORTH_MERGING = 0.15  # a node's path probability
 _ALWAYS_BUILT = 0.3  # a node this likely is built even past the size asked for
 
 Child = tuple[float, int, float, str, tuple[str, ...]]  # p, token, q, source, agreeing
@@ -78,17 +79,20 @@ class TreeBuilder:
             rank += 1
             if rank < len(siblings):
                 heappush(frontier, (-above * siblings[rank][0], parent, rank, above, siblings))
-            if children := children_of(path):
+            if children := children_of(path, -negated):
                 heappush(frontier, (negated * children[0][0], row, 0, -negated, children))
             fields = (token, label(token), parent, len(path), source, q, p, -negated, agreeing)
             nodes.append(tuple.__new__(Node, fields))
             paths.append(path)
         return Draft(nodes, paths)
 
-    def children(self, path: TokenPath) -> list[Child]:
+    def children(self, path: TokenPath, path_p: float = 1.0) -> list[Child]:
         children = self._children.get(path)
         if children is None:
-            children = self._merge(path) if len(path) < self._max_depth else []
+            if len(path) >= self._max_depth:
+                children = []
+            elif path_p > _WORTH_MERGING or not (children := self._from_first_source(path)):
+                children = self._merge(path)
             self._children[path] = children
         return children
 
@@ -99,6 +103,19 @@ class TreeBuilder:
 
     def known_paths(self) -> list[TokenPath]:
         return list(self._children)
+
+    def _from_first_source(self, path: TokenPath) -> list[Child]:
+        """Most nodes of a wide tree are unlikely, and second opinions there are not worth it."""
+        name, candidates, trust, curves = self._sources[0]
+        if trust < 1 or self._luck:
+            return []
+        scale, beta = curves[len(path) + 1]
+        children: list[Child] = []
+        for token, q in candidates(path)[: min(2, self._max_children)]:
+            if 1e-6 < q < 1 and token not in self._stop_tokens:
+                p = 1 / (1 + scale * ((1 - q) / q) ** beta)
+                children.append((min(p, 1 - children[0][0]) if children else p, token, q, name, ()))
+        return children
 
     def _merge(self, path: TokenPath) -> list[Child]:
         """Adds the sources' odds: agreement raises a token, and a sure source outweighs the rest.

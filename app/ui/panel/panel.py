@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 SAMPLE = "sample-reply.kfr"
 SAMPLE_NOTE = "A real reply by SmolLM2 1.7B, replayed slowly"
-REPAINT_MS = 330  # as fast as the eye reads a tree, and painting takes its time from decoding
+REPAINT_MS = 250  # painting takes its time from decoding, which runs on the same cores
+_REPAINT_BESIDE_GPU_MS = 80
 _BUILD_DELAY_MS = 400  # after the first paint, while the model loads
 
 _STEP_KEYS = {
@@ -54,6 +55,7 @@ class KFlashPanel(QWidget):
         self._plots_theme = themes.current
         self.player = Player(self)
         self.player.load(self._nothing)
+        self._repaint_ms = REPAINT_MS
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self.refresh)
         self._builder = QTimer(self, singleShot=True, interval=_BUILD_DELAY_MS)
@@ -68,10 +70,12 @@ class KFlashPanel(QWidget):
             self._learned = event.acceptance
         elif isinstance(event, Loaded):
             self._refusal = event.model.tree_refusal
+            on_gpu = event.model.kernels == "metal"
+            self._repaint_ms = _REPAINT_BESIDE_GPU_MS if on_gpu else REPAINT_MS
         elif isinstance(event, Unloaded):
             self._refusal, self._learned = None, ()
         if not self._timer.isActive() and self.isVisible():
-            self._timer.start(REPAINT_MS)
+            self._timer.start(self._repaint_ms)
 
     def show_reply(self, recording: Recording | None) -> None:
         if recording is None and self.player.recording is self._sample and self.player.moving:
