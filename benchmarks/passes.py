@@ -58,12 +58,13 @@ def medians(works: list[Callable[[], object]], repeats: int) -> list[float]:
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
-def memory_bandwidth() -> float:
-    """Bytes a second at which the kernels' threads can read a buffer that no cache holds."""
-    parts = np.array_split(np.ones(1 << 27, np.uint64), thread_count())
+def beside_memory_reads(work: Callable[[], object], repeats: int) -> tuple[float, float]:
+    """Its seconds, and the bytes a second that as many threads read from memory in between."""
+    buffer = np.ones(1 << 27, np.uint64)  # larger than any cache
+    parts = np.array_split(buffer, thread_count())
     with ThreadPoolExecutor(len(parts)) as pool:
-        best = min(seconds(lambda: list(pool.map(np.max, parts))) for _ in range(8))
-    return sum(part.nbytes for part in parts) / best
+        cost, reading = medians([work, lambda: list(pool.map(np.max, parts))], repeats)
+    return cost, buffer.nbytes / reading
 
 
 def stock_token_seconds(checkpoint: Checkpoint, bits: Bits) -> float:
@@ -139,12 +140,12 @@ def main() -> None:
     one, four, batch = medians(
         [one_row, partial(run_pass, model, [state], 4), batched], 3 * options.repeats
     )
-    bandwidth = memory_bandwidth()
+    cost, bandwidth = beside_memory_reads(one_row, 3 * options.repeats)
     print(f"at {state.length} tokens: 1 row {1e3 * one:.1f} ms; 4 rows {four / one:.2f}x that")
     print(f"{MAX_BATCH} replies in one pass: {MAX_BATCH * one / batch:.2f}x the tokens a second")
     print(
         f"memory reads {bandwidth / 1e9:.1f} GB/s; "
-        f"1 row reaches {(weights + state.nbytes) / one / bandwidth:.0%} of that"
+        f"1 row reaches {(weights + state.nbytes) / cost / bandwidth:.0%} of that"
     )
     if options.busy:
         print(f"beside a busy process: {beside_busy_process(one_row, 100):.0%} of the idle speed")
