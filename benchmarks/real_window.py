@@ -72,14 +72,20 @@ class Driver:
 
 
 @contextmanager
-def real_window(model: str, size: tuple[int, int]) -> Iterator[Driver]:
+def scratch_home() -> Iterator[Path]:
     """Only the cache of quantized copies is shared with the user's own home."""
-    application()
     cache = paths.cache_dir()
     cache.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as home:
         (Path(home) / "cache").symlink_to(cache)
         os.environ["KFLASH_CHAT_HOME"] = home
+        yield Path(home)
+
+
+@contextmanager
+def real_window(model: str, size: tuple[int, int]) -> Iterator[Driver]:
+    application()
+    with scratch_home():
         session = Session(Worker())
         try:
             window = MainWindow(session)

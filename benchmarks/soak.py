@@ -9,10 +9,8 @@ import statistics
 import sys
 from collections.abc import Iterable
 from itertools import islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from app import paths
+from benchmarks.real_window import scratch_home
 from tests.endurance.soak import logged_warnings, soak, soak_tiny_models
 
 
@@ -34,15 +32,11 @@ def main() -> None:
     parser.add_argument("--models", nargs=2, help="two downloaded models, instead of tiny ones")
     options = parser.parse_args()
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-    cache = paths.cache_dir()
-    cache.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory() as home:
-        (Path(home) / "cache").symlink_to(cache)
-        os.environ["KFLASH_CHAT_HOME"] = home
+    with scratch_home() as home:
         if options.models:
             samples = soak(options.turns, options.models)
         else:
-            samples = soak_tiny_models(options.turns, Path(home) / "tiny")
+            samples = soak_tiny_models(options.turns, home / "tiny")
         report(samples, max(1, options.turns // 10))
         warnings = logged_warnings()
     print(f"{len(warnings)} lines of warnings in the log", *warnings, sep="\n")
