@@ -1,7 +1,7 @@
 """llama.cpp on the same checkpoints, for `benchmarks.speed`. Needs the `compare` extra."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -101,13 +101,13 @@ class Llama:
 
     def decode(
         self, prompt: Sequence[int], count: int, propose: Propose | None = None
-    ) -> tuple[list[int], float]:
-        """Greedy tokens and their number a second, the prompt's time left out as in ours."""
+    ) -> Iterator[int]:
+        """Greedily. Yields how many tokens it has written: 0 after the prompt, then each round."""
         tokens, end = list(prompt), len(prompt) + count
         self.logits(tokens[:-1])
         if propose:
             propose(tokens[:-1])
-        began = perf_counter()
+        yield 0
         while len(tokens) < end:
             guesses = propose(tokens)[: end - len(tokens) - 1] if propose else []
             picks = self.logits(tokens + guesses, len(guesses) + 1).argmax(axis=-1).tolist()
@@ -115,7 +115,7 @@ class Llama:
                 tokens.append(pick)
                 if pick != guess:
                     break
-        return tokens[len(prompt) :], count / (perf_counter() - began)
+            yield len(tokens) - len(prompt)
 
 
 def by_draft_model(draft: Llama, most: int, min_p: float) -> Propose:

@@ -1,17 +1,20 @@
 """Decoding speed on the prompts of `kflash-chat bench`, against ourselves and against llama.cpp.
 
-python -m benchmarks.speed [--parts greedy,sampled,fixed,useless,llama,long,busy] [--tokens 96]
+python -m benchmarks.speed [--parts greedy,sampled,fixed,useless,llama,long,busy] [--tokens 64]
 
-The contenders take turns on each prompt. Every reply starts with no cached prefix and no text
-seen, and each contender's budget starts from a warm-up on other text.
+The contenders write each reply side by side, a few tokens at a turn, because a shared machine's
+speed drifts from second to second. Every reply starts with no cached prefix and no text seen, and
+each contender's budget starts from a warm-up on other text.
 """
 
 import argparse
 import subprocess
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
 from statistics import geometric_mean, mean
+from time import perf_counter
 from typing import TypeVar
 
 from app import paths
@@ -30,9 +33,12 @@ from app.engine.target.loading import load_model
 from app.models.resolve import find_model
 
 E = TypeVar("E", bound=Event)
+# Takes a prompt and a length. Yields the tokens written so far: 0 once the prompt is read.
+Writer = Callable[[str, int], Iterator[int]]
 
 OFF, ON = Speculation(enabled=False), Speculation()
 WARM_UP = "Describe how a bicycle pump works, then write a Python class that models one."
+TOKENS_A_TURN = 8
 PARTS = "greedy,sampled,fixed,useless,llama,long,busy"
 
 
@@ -53,25 +59,26 @@ class Contender:
     decoder: Decoder
     speculation: Speculation
     sampling: Sampling = field(default_factory=Sampling)
-    rounds: list[Round] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)  # of the latest reply
+    chat: tuple[Turn, ...] = ()  # comes before each prompt, and stays cached
 
-    def write(
-        self, turns: tuple[Turn, ...], tokens: int, between: Callable[[], None] = lambda: None
-    ) -> list[Event]:
-        events: list[Event] = []
-        job = Generate(Prompt(turns), self.sampling, self.speculation, tokens, ignore_eos=True)
-        self.decoder.run([Request(0, job, events.append)], between)
-        return events
-
-    def tok_s(self, text: str, tokens: int) -> float:
-        events = self.write((Turn("user", text),), tokens)
-        self.decoder.forget_text()
-        self.rounds += of(Round, events)
-        return of(Finished, events)[0].stats.decode_tok_s
+    def write(self, text: str, tokens: int) -> Iterator[int]:
+        if not self.chat:
+            self.decoder.forget_text()
+        self.events = []
+        prompt = Prompt((*self.chat, Turn("user", text)))
+        job = Generate(prompt, self.sampling, self.speculation, tokens, ignore_eos=True)
+        self.decoder.start(Request(0, job, self.events.append))
+        (reply,) = self.decoder.replies
+        while not reply.is_prefilled:
+            self.decoder.read()
+        yield 0
+        while self.decoder.replies:
+            self.decoder.step()
+            yield len(reply.tokens) - reply.prompt.size
 
     def warmed(self) -> "Contender":
-        self.tok_s(WARM_UP, 160 if self.speculation.enabled else 4)
-        self.rounds.clear()
+        list(self.write(WARM_UP, 160 if self.speculation.enabled else 4))
         return self
 
 
@@ -90,43 +97,39 @@ def our_contenders(base: Decoder, draft: DraftModel, parts: list[str]) -> dict[s
     if "sampled" in parts:
         ours |= {"off at 0.7": fresh(OFF, 0.7), "tree at 0.7": fresh(ON, 0.7)}
     if "fixed" in parts:
-        ours |= {f"{rows} rows": fresh(Speculation(rows=rows)) for rows in (4, 6, 8, 12)}
+        ours |= {f"{rows} rows": fresh(Speculation(rows=rows)) for rows in (4, 6, 8)}
     if "useless" in parts:
         useless = UselessDrafter(draft.model, draft.vocab_size)
         ours["useless drafter"] = Contender(Decoder(base.model, useless), ON)
     return {name: contender.warmed() for name, contender in ours.items()}
 
 
-def llama_contenders(
-    base: Decoder, target: Checkpoint, drafter: Checkpoint
-) -> dict[str, Callable[[str, int], float]]:
+def llama_writers(base: Decoder, target: Checkpoint, drafter: Checkpoint) -> dict[str, Writer]:
     from benchmarks import llama_peer
-
-    print(llama_peer.system_info())
-    llama, small = llama_peer.Llama(target, "Q4_0"), llama_peer.Llama(drafter, "Q8_0")
+    from benchmarks.llama_peer import Llama, by_draft_model, by_lookup
 
     def tokens_of(text: str) -> list[int]:
         return base.prompter.render(Prompt((Turn("user", text),))).tokens
 
-    def contender(propose: llama_peer.Propose | None) -> Callable[[str, int], float]:
-        return lambda text, count: llama.decode(tokens_of(text), count, propose)[1]
+    def writer(propose: llama_peer.Propose | None) -> Writer:
+        llama = Llama(target, "Q4_0")
+        list(llama.decode(tokens_of("Hello"), 8, propose))
+        return lambda text, count: llama.decode(tokens_of(text), count, propose)
 
-    sample, _ = llama.decode(tokens_of(WARM_UP), 16)
-    print("llama.cpp writes:", repr(base.model.tokenizer.decode(sample)))
-    text = long_text(base, 512)
-    speeds: list[tuple[float, float]] = []
+    print(llama_peer.system_info())
+    llama, text, speeds = Llama(target, "Q4_0"), long_text(base, 512), []
     for _ in range(3):
-        events = Contender(base.scratch(), OFF).write((Turn("user", text),), 1)
-        stats = of(Finished, events)[0].stats
-        ours = 1000 * stats.prompt_tokens / stats.ttft_ms
+        began = perf_counter()
+        list(Contender(base.scratch(), OFF).write(text, 1))
+        ours = len(tokens_of(text)) / (perf_counter() - began)
         speeds.append((ours, llama.prefill_tok_s(tokens_of(text))))
     ours, theirs = map(mean, zip(*speeds, strict=True))
     print(f"prefill of 512 tokens: {ours:.0f} tok/s, llama.cpp {theirs:.0f}: {ours / theirs:.2f}x")
     return {
-        "llama.cpp": contender(None),
-        "llama.cpp draft 3": contender(llama_peer.by_draft_model(small, 3, 0)),
-        "llama.cpp draft 7, p 0.6": contender(llama_peer.by_draft_model(small, 7, 0.6)),
-        "llama.cpp lookup 3": contender(llama_peer.by_lookup(3)),
+        "llama.cpp": writer(None),
+        "llama.cpp draft 3": writer(by_draft_model(Llama(drafter, "Q8_0"), 3, 0)),
+        "llama.cpp draft 7, p 0.6": writer(by_draft_model(Llama(drafter, "Q8_0"), 7, 0.6)),
+        "llama.cpp lookup 3": writer(by_lookup(3)),
     }
 
 
@@ -137,12 +140,31 @@ def long_text(base: Decoder, tokens: int) -> str:
     return str(base.model.tokenizer.decode(ids[:tokens]))
 
 
-def race(contenders: dict[str, Callable[[str, int], float]], tokens: int) -> None:
+def side_by_side(writers: dict[str, Writer], text: str, tokens: int) -> dict[str, float]:
+    """Each one's tokens a second, the prompt's time left out."""
+    replies = {name: write(text, tokens) for name, write in writers.items()}
+    written = {name: next(reply) for name, reply in replies.items()}
+    seconds = dict.fromkeys(replies, 0.0)
+    for goal in [*range(TOKENS_A_TURN, tokens, TOKENS_A_TURN), tokens]:
+        replies = dict(reversed(replies.items()))
+        for name, reply in replies.items():
+            began = perf_counter()
+            while written[name] < goal:
+                written[name] = next(reply)
+            seconds[name] += perf_counter() - began
+    return {name: tokens / spent for name, spent in seconds.items()}
+
+
+def race(ours: dict[str, Contender], theirs: dict[str, Writer], tokens: int) -> None:
     prompts = shipped_prompts()
-    speeds: dict[str, list[float]] = {name: [] for name in contenders}
-    for index, prompt in enumerate(prompts):
-        for name in reversed(contenders) if index % 2 else contenders:
-            speeds[name].append(contenders[name](prompt.text, tokens))
+    writers: dict[str, Writer] = {name: each.write for name, each in ours.items()}
+    speeds: dict[str, list[float]] = {name: [] for name in writers | theirs}
+    rounds: dict[str, list[Round]] = {name: [] for name in ours}
+    for prompt in prompts:
+        for name, speed in side_by_side(writers | theirs, prompt.text, tokens).items():
+            speeds[name].append(speed)
+        for name, each in ours.items():
+            rounds[name] += of(Round, each.events)
     kinds = [prompt.name.partition("-")[0] for prompt in prompts]
     columns = ["tok/s", "vs off", "worst", *dict.fromkeys(kinds)]
     print(" " * 26 + "".join(f"{column:>9}" for column in columns))
@@ -155,56 +177,44 @@ def race(contenders: dict[str, Callable[[str, int], float]], tokens: int) -> Non
         ]
         figures = [geometric_mean(own), geometric_mean(gains), min(gains), *by_kind]
         print(f"{name:<26}" + "".join(f"{figure:9.2f}" for figure in figures))
+    print_rounds(rounds)
 
 
-def print_rounds(ours: dict[str, Contender]) -> None:
+def print_rounds(rounds: dict[str, list[Round]]) -> None:
     print(f"{'a round':<26}   tokens expected     rows draft ms   verify   commit")
-    for name, contender in ours.items():
+    for name, own in rounds.items():
         rows = [
-            (len(r.tokens), r.expected, r.rows, r.draft_ms, r.verify_ms, r.commit_ms)
-            for r in contender.rounds
+            (len(r.tokens), r.expected, r.rows, r.draft_ms, r.verify_ms, r.commit_ms) for r in own
         ]
         print(f"{name:<26}" + "".join(f"{mean(column):9.2f}" for column in zip(*rows, strict=True)))
 
 
-def long_context(tree: Contender, tokens: int) -> None:
-    """The chat is read once; each reply after that reuses it, which also shows the reuse."""
-    chat = (Turn("user", long_text(tree.decoder, 4096)), Turn("assistant", "I have read it."))
-    first = of(Finished, tree.write((*chat, Turn("user", WARM_UP)), tokens))[0].stats
+def long_context(base: Decoder, tokens: int) -> None:
+    """Each contender reads the chat once; every prompt after that is a follow-up."""
+    chat = (Turn("user", long_text(base, 4096)), Turn("assistant", "I have read it."))
+    off, on = (Contender(base.scratch(Budget()), how, chat=chat).warmed() for how in (OFF, ON))
+    first = of(Finished, on.events)[0].stats
     print(f"reading {first.prompt_tokens} tokens: {first.ttft_ms / 1000:.1f} s")
     for prompt in shipped_prompts()[::2]:
-        turns = (*chat, Turn("user", prompt.text))
-        events = replace(tree, speculation=OFF).write(turns, tokens)
-        off, started = of(Finished, events)[0].stats, of(Started, events)[0]
-        on = of(Finished, tree.write(turns, tokens))[0].stats
+        speeds = side_by_side({"off": off.write, "on": on.write}, prompt.text, tokens)
+        started = of(Started, on.events)[0]
         print(
-            f"{prompt.name:<18} read {started.prompt_tokens - started.reused_tokens:3} new tokens "
-            f"in {off.ttft_ms:4.0f} ms; off {off.decode_tok_s:.1f} tok/s, "
-            f"on {on.decode_tok_s / off.decode_tok_s:.2f}x"
+            f"{prompt.name:<18} read {started.prompt_tokens - started.reused_tokens:3} new tokens; "
+            f"off {speeds['off']:.1f} tok/s, on {speeds['on'] / speeds['off']:.2f}x"
         )
-    tree.decoder.forget_text()
 
 
 def busy_spell(tree: Contender) -> None:
     """A busy process runs for rounds 100 to 199 of one reply."""
-    busy: list[subprocess.Popen[bytes]] = []
-
-    def between() -> None:
-        rounds = tree.decoder.replies[0].rounds
-        if rounds == 100:
-            busy.append(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
-        elif rounds == 200:
-            busy[0].kill()
-        elif rounds == 350:
-            tree.decoder.cancel_all()
-
-    story = (Turn("user", "Write a very long story about a journey across a desert."),)
-    try:
-        rounds = of(Round, tree.write(story, 4000, between))
-    finally:
-        for process in busy:
-            process.kill()
-            process.wait()
+    reply = tree.write("Write a very long story about a journey across a desert.", 4000)
+    list(islice(reply, 101))
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            list(islice(reply, 100))
+        finally:
+            busy.kill()
+    list(islice(reply, 150))
+    rounds = of(Round, tree.events)
     for start in range(0, 350, 50):
         part = rounds[start : start + 50]
         speed = 1000 * sum(len(r.tokens) for r in part) / sum(r.total_ms for r in part)
@@ -219,7 +229,7 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--drafter", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--parts", type=lambda text: text.split(","), default=PARTS.split(","))
-    parser.add_argument("--tokens", type=int, default=96)
+    parser.add_argument("--tokens", type=int, default=64)
     options = parser.parse_args()
     target, drafter = find_model(options.model), find_model(options.drafter)
     kernels = choose_kernels("auto")
@@ -229,11 +239,10 @@ def main() -> None:
     print(f"{target.name} at 4 bits with {drafter.name}; {chip_name()}, {kernels.name}")
     ours = our_contenders(base, draft, options.parts)
     if set(options.parts) - {"long", "busy"}:
-        theirs = llama_contenders(base, target, drafter) if "llama" in options.parts else {}
-        race({name: each.tok_s for name, each in ours.items()} | theirs, options.tokens)
-        print_rounds(ours)
+        theirs = llama_writers(base, target, drafter) if "llama" in options.parts else {}
+        race(ours, theirs, options.tokens)
     if "long" in options.parts:
-        long_context(ours["tree"], options.tokens)
+        long_context(base, options.tokens)
     if "busy" in options.parts:
         busy_spell(ours["tree"])
 

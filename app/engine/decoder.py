@@ -10,7 +10,7 @@ from app.engine.drafters.protocol import Drafter, DraftState, Source
 from app.engine.drafters.recycling import RecyclingTable
 from app.engine.drafters.supervisor import Supervisor
 from app.engine.events import Calibration, FinishReason, ModelInfo, Notice, Prefill, Started
-from app.engine.failures import failure
+from app.engine.failures import failure, require_free_memory
 from app.engine.options import MAX_BATCH, Speculation
 from app.engine.reply import Reply, Request
 from app.engine.rounds.drafting import Grower
@@ -22,6 +22,7 @@ from app.engine.text.stream import TextStream
 from app.engine.text.vocabulary import Vocabulary
 
 _CATCH_UP_CALLS = 6
+_MEMORY_CHECK_STEPS = 8
 _CLEAR_CACHE_ROUNDS = 256  # MLX keeps freed buffers of every size that it has seen
 
 
@@ -122,10 +123,16 @@ class Decoder:
         )
         request.post(Calibration(job, self.budget.calibrator.acceptance()))
 
-    def step(self) -> None:
-        """One chunk of the oldest unread prompt, then one round of every reply that is ready."""
+    def read(self) -> None:
+        """One chunk of the oldest unread prompt, if there is one."""
         if reading := next((reply for reply in self.replies if not reply.is_prefilled), None):
             self._attempt([reading], lambda: self._prefill(reading))
+
+    def step(self) -> None:
+        """One chunk of a prompt, then one round of every reply that is ready."""
+        if self._steps % _MEMORY_CHECK_STEPS == 0 and not self.model.kernels.on_gpu:
+            self._attempt(list(self.replies), require_free_memory)
+        self.read()
         if ready := [reply for reply in self.replies if reply.is_prefilled]:
             speculations = [self._speculation_of(reply) for reply in ready]
             self._attempt(ready, lambda: self._runner.run(ready, speculations))

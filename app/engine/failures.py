@@ -7,7 +7,17 @@ from app.engine.events import Failed
 from app.errors import UserError
 
 _OUT_OF_MEMORY = ("malloc", "bad_alloc", "unable to allocate", "insufficient memory", "of memory")
+_RESERVE_BYTES = 150_000_000
 _log = logging.getLogger(__name__)
+
+
+def require_free_memory() -> None:
+    """For the CPU, where running out is no exception: the system kills the process."""
+    import psutil
+
+    available = psutil.virtual_memory().available
+    if available < _RESERVE_BYTES and available + psutil.swap_memory().free < _RESERVE_BYTES:
+        raise MemoryError
 
 
 def failure(job: int, error: Exception) -> Failed:

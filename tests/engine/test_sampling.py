@@ -75,7 +75,7 @@ def test_a_drafter_sees_the_draw_that_the_target_will_use():
 
 
 @pytest.mark.parametrize("on_gpu", [False, True])
-@pytest.mark.parametrize("size", [5, 288, 4096, 5003])
+@pytest.mark.parametrize("size", [5, 288, 4096, 49152, 50257, 50264])
 def test_top_tokens_are_those_of_a_full_sort(size, on_gpu):
     logits = 3 * random_logits(size, 3, size)
     for row, top in zip(logits, TopTokens(mx.array(logits), 4, on_gpu).read(), strict=True):

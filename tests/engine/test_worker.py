@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
@@ -123,6 +124,16 @@ def test_an_error_ends_that_reply_and_the_next_one_works(loaded, monkeypatch, er
         patch.setattr(LanguageModel, "verify", fail)
         assert words in Job(loaded, SHORT).until().message
     assert Job(loaded, SHORT).until().token_ids == expected
+
+
+def test_a_reply_ends_before_the_system_would_kill_the_process(loaded, monkeypatch):
+    if Job(loaded, jobs.Task(lambda decoder, _: decoder.model.kernels.on_gpu)).until().result:
+        pytest.skip("Metal reports a failed allocation itself")
+    with monkeypatch.context() as patch:
+        patch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=10**6))
+        patch.setattr("psutil.swap_memory", lambda: SimpleNamespace(free=0))
+        assert "Out of memory" in Job(loaded, ENDLESS).until().message
+    assert Job(loaded, SHORT).until().reason == "length"
 
 
 def test_the_budget_survives_a_relaunch_until_it_is_reset(loaded, spec):

@@ -9,7 +9,7 @@ _ORDERS = (1, 2, 4)  # the n-grams that start a match; it then grows a token at 
 _MAX_MATCHES = 4
 _LONGEST = 32
 # The odds that a match of each length goes on.
-_ODDS = [0.12 * length**1.3 for length in range(_LONGEST + 1)]
+_ODDS = [0.14 * length**1.5 for length in range(_LONGEST + 1)]
 
 Matches = dict[int, int]  # where the next token would be read -> the match's length
 

@@ -51,10 +51,7 @@ class Grower:
         size = next((n for n in self.row_counts if n >= wanted), self.row_counts[-1])
         build = partial(builder.build, speculation.rows or size, bool(speculation.rows))
         draft, offer = build(), None
-        # A long backlog, left by a spell with KFlash off, is worked off a chunk a round.
-        has_rows = reply.room > 1 and speculation.rows != 1
-        ready = has_rows and self.supervisor.call(state, lambda s: not s.catch_up())
-        if state and ready:
+        if state and reply.room > 1 and speculation.rows != 1:
             weigh = _Scales(speculation.rows, self.row_counts, prices, replies)
             for passes in range(_MAX_PASSES):
                 rows, before = weigh(draft)
@@ -64,6 +61,9 @@ class Grower:
                 if not paths or not (
                     owed or self.budget.should_draft(level, opening, prices, replies)
                 ):
+                    break
+                # A backlog is read only when it is needed, and a long one a chunk a round.
+                if not passes and not self.supervisor.call(state, lambda s: not s.catch_up()):
                     break
                 mx.synchronize()  # a pass that runs ahead is not the drafter's time
                 began = perf_counter()

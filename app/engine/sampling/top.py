@@ -9,6 +9,7 @@ import numpy as np
 from app.engine.drafters.protocol import Candidates
 
 _FOLD = 64
+_MIN_COLUMNS = 256
 
 
 class TopTokens:
@@ -40,17 +41,15 @@ def top_ids(logits: mx.array, count: int) -> mx.array:
 def _top(xp: Any, logits: Any, count: int) -> list[Any]:
     """Folds each row into columns: the best tokens lie in the columns with the best maxima."""
     rows, size = logits.shape
-    fold = math.gcd(size, _FOLD) if size >= _FOLD * _FOLD else 1
-    maxima = logits.reshape(rows, fold, -1).max(axis=1)
-    width = size // fold
+    fold = math.gcd(size, _FOLD) if size >= _FOLD * _MIN_COLUMNS else 1
+    folded, row = logits.reshape(rows, fold, -1), xp.arange(rows)[:, None]
+    maxima, width = folded.max(axis=1), size // fold
     columns = xp.argpartition(-maxima, min(count, width) - 1, axis=-1)[:, :count]
-    pool = (columns[:, :, None] + xp.arange(0, size, width, dtype=columns.dtype)).reshape(rows, -1)
-    values = xp.take_along_axis(logits, pool, axis=-1)
+    values = folded[row, :, columns].reshape(rows, -1)
     order = xp.argsort(-values, axis=-1)[:, :count]
-    best = maxima.max(axis=-1, keepdims=True)
-    peaks, weights = xp.exp(maxima - best), xp.exp(values - best)
-    # Other columns count by their maxima alone. That misses a sliver, which calibration absorbs.
-    others = peaks.sum(axis=-1) - xp.take_along_axis(peaks, columns, axis=-1).sum(axis=-1)
-    total = xp.maximum(others, 0) + weights.sum(axis=-1)
-    chances = xp.take_along_axis(weights, order, axis=-1) / total[:, None]
-    return [xp.take_along_axis(pool, order, axis=-1), chances]
+    top, column = values[row, order], columns[row, order // fold]
+    weights = xp.exp(top - top[:, :1])
+    # A column counts by its maximum alone. That misses a sliver, which calibration absorbs.
+    total = xp.exp(maxima - top[:, :1]).sum(axis=-1, keepdims=True)
+    total += (weights * (top < maxima[row, column])).sum(axis=-1, keepdims=True)
+    return [column + order % fold * width, weights / total]
