@@ -47,9 +47,9 @@ def _top(xp: Any, logits: Any, count: int) -> list[Any]:
     columns = xp.argpartition(-maxima, min(count, width) - 1, axis=-1)[:, :count]
     values = folded[row, :, columns].reshape(rows, -1)
     order = xp.argsort(-values, axis=-1)[:, :count]
-    top, column = values[row, order], columns[row, order // fold]
-    weights = xp.exp(top - top[:, :1])
-    # A column counts by its maximum alone. That misses a sliver, which calibration absorbs.
-    total = xp.exp(maxima - top[:, :1]).sum(axis=-1, keepdims=True)
-    total += (weights * (top < maxima[row, column])).sum(axis=-1, keepdims=True)
-    return [column + order % fold * width, weights / total]
+    best = maxima.max(axis=-1, keepdims=True)
+    peaks, weights = xp.exp(maxima - best), xp.exp(values - best)
+    # Other columns count by their maxima alone. That misses a sliver, which calibration absorbs.
+    total = peaks.sum(axis=-1) - peaks[row, columns].sum(axis=-1) + weights.sum(axis=-1)
+    ids = columns[row, order // fold] + order % fold * width
+    return [ids, weights[row, order] / total[:, None]]
