@@ -5,6 +5,7 @@
 . "${root:?}/packaging/system.sh"
 
 venv=$root/.venv
+unset PYTHONDONTWRITEBYTECODE # without bytecode, every start takes seconds
 
 # set_up command|window|tests. Leaves stdin and stdout to the program that follows.
 set_up() {
@@ -75,6 +76,7 @@ install_project() (
         uv pip install --python "$venv/bin/python" --compile-bytecode \
             --reinstall-package kflash-chat "$@"
     else
-        "$venv/bin/python" -m pip install --disable-pip-version-check "$@"
+        # pip would spend a minute on the bytecode of modules that are never imported.
+        "$venv/bin/python" -m pip install --disable-pip-version-check --no-compile "$@"
     fi
 )
