@@ -78,9 +78,8 @@ def _load_plain(
         config=config,
         family=config["model_type"],
         quantization=quantization,
-        context_limit=_setting(opened, CONTEXT_KEYS) or UNKNOWN_CONTEXT,
+        context_limit=_context_limit(opened),
         vocab_size=module(mx.array([[0]]), cache=make_prompt_cache(module)).shape[-1],
-        hidden_size=_setting(opened, ("hidden_size", "n_embd", "d_model", "model_dim")),
         row_counts=kernels.row_counts(has_experts(module)),
         notices=notices,
     )
@@ -99,15 +98,15 @@ def _load_tokenizer(checkpoint: Checkpoint, config: dict[str, Any]) -> Any:
         raise damaged(checkpoint.name, "its tokenizer cannot be read") from error
 
 
-def _setting(opened: Opened, names: tuple[str, ...]) -> int:
-    """A size of the text model, from its config or else mlx-lm's default; 0 if it has none."""
+def _context_limit(opened: Opened) -> int:
+    """The text model's, from its config or else mlx-lm's default."""
     text_model = getattr(opened.module, "language_model", opened.module)
     defaults = getattr(getattr(text_model, "args", None), "__dict__", {})
     for source in (opened.config.get("text_config") or {}, opened.config, defaults):
-        for name in names:
+        for name in CONTEXT_KEYS:
             if isinstance(value := source.get(name), int) and value > 0:
                 return value
-    return 0
+    return UNKNOWN_CONTEXT
 
 
 def _checked(plain: LanguageModel, checkpoint: Checkpoint, report: Report) -> LanguageModel:

@@ -72,16 +72,11 @@ class LanguageModel:
     quantization: str
     context_limit: int
     vocab_size: int
-    hidden_size: int
     row_counts: tuple[int, ...]
     notices: tuple[str, ...]  # of loading; the kernels have their own
     tree_refusal: str | None = None  # if set, `verify` takes one feed of one row
     self_check: SelfCheck | None = None  # None: refused before any numbers were compared
     _taps: Taps = field(default_factory=Taps)
-
-    @property
-    def layer_count(self) -> int:
-        return len(self.module.layers)
 
     def new_state(self) -> SequenceState:
         return SequenceState(self.runner.kinds)

@@ -24,8 +24,7 @@ class OnGpu(StockKernels):
 def test_what_a_model_says_of_itself(family, tiny):
     model = load_model(tiny(family), "none", OnGpu(), quiet)
     assert (model.family, model.quantization, model.context_limit) == (family, "float32", 2048)
-    assert (model.vocab_size, model.hidden_size) == (VOCAB, 64)
-    assert model.layer_count == model.config.get("text_config", model.config)["num_hidden_layers"]
+    assert model.vocab_size == VOCAB
     assert EOS in model.tokenizer.eos_token_ids
     assert model.self_check.score < 1e-4
     weights = tree_flatten(model.module.parameters())
@@ -54,7 +53,7 @@ def hidden_states(reference, tokens):
 @pytest.mark.parametrize("family", ["qwen3", "qwen3_5", "gemma4", "nemotron_h"])
 def test_taps_are_the_chosen_layers_outputs(family, tiny, load):
     model, reference = load(family), Reference(tiny(family).path)
-    layers = [model.layer_count - 1, 0]
+    layers = [len(model.module.layers) - 1, 0]
 
     def expected(tokens):
         outputs = hidden_states(reference, tokens)
