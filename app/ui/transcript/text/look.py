@@ -7,6 +7,7 @@ from app.ui.transcript.markdown.spans import Span
 
 HEADING_SCALES = {"1": 1.45, "2": 1.25, "3": 1.1}
 CODE_SCALE = 0.88
+CODE_PADDING = 2  # pixels of background on each side of inline code
 LINE_HEIGHT = 1.6
 
 

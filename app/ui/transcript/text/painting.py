@@ -10,7 +10,7 @@ from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen
 from app.ui.transcript.entry import Range
 from app.ui.transcript.markdown.blocks import BULLET, QUOTE
 from app.ui.transcript.text.boxes import TextBox
-from app.ui.transcript.text.look import Look
+from app.ui.transcript.text.look import CODE_PADDING, Look
 from app.ui.transcript.text.passage import Passage
 from app.ui.transcript.text.sheet import Sheet
 
@@ -74,7 +74,8 @@ def _paint_marks(painter: QPainter, passage: Passage, marks: Marks, look: Look) 
     for span in passage.spans:
         if span.kind == "code":
             for area in passage.areas(span.offset, span.offset + len(span.text)):
-                painter.drawRoundedRect(area.adjusted(-2, inset, 2, -inset), 4, 4)
+                area.adjust(-CODE_PADDING, inset, CODE_PADDING, -inset)
+                painter.drawRoundedRect(area, 4, 4)
     for area in _areas(passage, marks.drafted, marks.base):
         area.adjust(0, inset, 0, -inset)
         painter.fillRect(area, QColor(theme.accent_soft))

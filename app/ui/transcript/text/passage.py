@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from PySide6.QtCore import QPointF, QRectF, Qt
@@ -26,7 +27,7 @@ from app.ui.transcript.text.characters import (
     units,
 )
 from app.ui.transcript.text.formulas import Picture
-from app.ui.transcript.text.look import LINE_HEIGHT, Look
+from app.ui.transcript.text.look import CODE_PADDING, LINE_HEIGHT, Look
 
 MATHS_SCALE = 1.12  # the maths font is small for its size
 _PLACEHOLDER = "M"  # drawn in no colour, and spaced out to the width of its formula
@@ -71,6 +72,7 @@ class Passage:
             for piece in self._pieces
             if not piece.span.plain and not piece.picture
         ]
+        self._formats += self._room_around_code()
         self.right_to_left = font is not look.code and starts_right_to_left(self._text)
         self._pictured = [(piece, piece.picture) for piece in self._pieces if piece.picture]
         self._layout = QTextLayout(self._text, font)
@@ -176,6 +178,17 @@ class Passage:
             parts.append(text)
             position, after_display = self._pieces[-1].end, display
         return "".join(parts[1:])
+
+    def _room_around_code(self) -> Iterator[QTextLayout.FormatRange]:
+        """Widens the spaces beside inline code, which its background would otherwise cover."""
+        style = QTextCharFormat()
+        style.setFontLetterSpacingType(QFont.SpacingType.AbsoluteSpacing)
+        style.setFontLetterSpacing(CODE_PADDING)
+        for before, after in pairwise(self._pieces):
+            if after.span.kind == "code" and before.span.text.endswith(" "):
+                yield _formatted(before.end - 1, before.end, style)
+            if before.span.kind == "code" and after.span.text.startswith(" "):
+                yield _formatted(after.start, after.start + 1, style)
 
     def _maths_em(self, picture: Picture, width: float) -> float:
         return min(self._font.pixelSize() * MATHS_SCALE, (width - 2) / picture.width)
