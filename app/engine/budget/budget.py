@@ -15,6 +15,7 @@ _RATE_DECAY = 0.96
 _PROBING_SHARE = 0.01  # of decoding time may be lost on finding things out
 _PROBING_RESERVE = 1.5  # rounds' worth of time that may be saved up for it
 _PROBE_DRAFTER_AFTER = 12  # passes declined in a row
+_PROBE_BAD_DRAFTER_AFTER = 192  # a probe must first read what the drafter has missed
 
 
 class Pace:
@@ -110,7 +111,9 @@ class Budget:
             self._allowance -= max(likely_loss, 0.0)
         return trial.rows, True
 
-    def should_draft(self, level: Level, opening: float, prices: Prices, replies: int) -> bool:
+    def should_draft(
+        self, level: Level, opening: float, prices: Prices, replies: int, rarely_right: bool = False
+    ) -> bool:
         """From recent rounds; when the answer is no for long, probe."""
         plain_ms = prices.curve.cost(replies)
         if not plain_ms:
@@ -122,7 +125,8 @@ class Budget:
         if opening < 0.4:  # too little to win for a probe to teach anything
             return False
         loss = -net_gain / rate / plain_ms
-        if level.declined >= _PROBE_DRAFTER_AFTER and min(loss, 1.0) <= self._allowance:
+        pause = _PROBE_BAD_DRAFTER_AFTER if rarely_right else _PROBE_DRAFTER_AFTER
+        if level.declined >= pause and min(loss, 1.0) <= self._allowance:
             self._allowance -= loss
             return True
         level.declined += 1

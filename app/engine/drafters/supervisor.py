@@ -32,6 +32,10 @@ class Supervisor:
         """A new drafter runs for a few rounds whatever the budget thinks, to show its worth."""
         return self._tried < _TRIAL_ROUNDS
 
+    @property
+    def is_rarely_right(self) -> bool:
+        return not self.is_on_trial and self._hit < _RARELY * self._tried
+
     def new_state(self) -> DraftState | None:
         return self.drafter.new_state() if self.drafter else None
 
@@ -50,7 +54,7 @@ class Supervisor:
         """Whether the target's first pick of a round was among the drafter's candidates."""
         self._tried += 1
         self._hit += hit
-        if self._tried == _TRIAL_ROUNDS and self._hit < _RARELY * self._tried:
+        if self._tried == _TRIAL_ROUNDS and self.is_rarely_right:
             self.notices.append(
                 f"The drafter {self._name} is almost never accepted, so it may not belong to this "
                 "model. KFlash relies on lookup and recycling while that lasts."

@@ -53,13 +53,14 @@ class Grower:
         draft, offer = build(), None
         if state and reply.room > 1 and speculation.rows != 1:
             weigh = _Scales(speculation.rows, self.row_counts, prices, replies)
+            rarely_right = self.supervisor.is_rarely_right
             for passes in range(_MAX_PASSES):
                 rows, before = weigh(draft)
                 paths, opening = self._frontier(builder, draft, rows, state, reply.room - 1)
                 level = self.budget.levels[passes]
                 owed = not passes and (speculation.rows or self.supervisor.is_on_trial)
                 if not paths or not (
-                    owed or self.budget.should_draft(level, opening, prices, replies)
+                    owed or self.budget.should_draft(level, opening, prices, replies, rarely_right)
                 ):
                     break
                 # A backlog is read only when it is needed, and a long one a chunk a round.

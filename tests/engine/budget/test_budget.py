@@ -93,16 +93,17 @@ def test_a_useless_drafter_is_only_probed_and_comes_back_when_it_helps():
     budget, (counts, cost) = Budget(), MACHINES["stock kernels"]
     simulate(budget, counts, cost, 20)
 
-    def passes_run(gain):
+    def passes_run(gain, rarely_right=False):
         ran = 0
         for _ in range(300):
-            if budget.should_draft(budget.levels[0], 0.8, budget.prices(1, 100), 1):
+            if budget.should_draft(budget.levels[0], 0.8, budget.prices(1, 100), 1, rarely_right):
                 budget.levels[0].record(0.8, gain, 25.0)
                 ran += 1
             budget.record_round(budget.prices(1, 100).curve, 1, 1, 1, 0.0, 100.0)
         return ran
 
     assert 2 < passes_run(gain=0.0) < 24
+    assert 1 <= passes_run(gain=0.0, rarely_right=True) <= 2
     assert passes_run(gain=0.7) > 240
 
 
