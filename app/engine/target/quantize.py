@@ -54,7 +54,7 @@ def write_copy(
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     files: list[Path] = []
-    for shard in _shards(weights, f"Quantizing to {bits} bits (first use only)", report):
+    for shard in _shards(weights, f"Quantizing to {bits} bits, once", report):
         files.append(folder / f"{len(files)}.safetensors")
         try:
             mx.save_safetensors(str(files[-1]), shard, {"format": "mlx"})

@@ -77,6 +77,8 @@ def _paint_marks(painter: QPainter, passage: Passage, marks: Marks, look: Look) 
                 area.adjust(-CODE_PADDING, inset, CODE_PADDING, -inset)
                 painter.drawRoundedRect(area, 4, 4)
     for area in _areas(passage, marks.drafted, marks.base):
+        if area.isEmpty():  # a line break, whose underline would be a stray dot
+            continue
         area.adjust(0, inset, 0, -inset)
         painter.fillRect(area, QColor(theme.accent_soft))
         # Underlined too, so that the tint does not rest on colour alone.
