@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -58,14 +59,19 @@ def to_gguf(checkpoint: Checkpoint, kind: str) -> Path:
     return path.with_suffix(".part").rename(path)
 
 
+@cache
+def _weights(file: Path) -> Any:
+    """Shared by the contenders, as ours are: each copy would take 2 GB."""
+    llama_cpp.llama_log_set(_SILENCE, None)
+    llama_cpp.llama_backend_init()
+    return llama_cpp.llama_model_load_from_file(bytes(file), llama_cpp.llama_model_default_params())
+
+
 class Llama:
     """Through the C API with default settings, so that Python adds next to nothing."""
 
     def __init__(self, checkpoint: Checkpoint, kind: str, context: int = 1024) -> None:
-        llama_cpp.llama_log_set(_SILENCE, None)
-        llama_cpp.llama_backend_init()
-        file = bytes(to_gguf(checkpoint, kind))
-        model = llama_cpp.llama_model_load_from_file(file, llama_cpp.llama_model_default_params())
+        model = _weights(to_gguf(checkpoint, kind))
         options = llama_cpp.llama_context_default_params()
         options.n_ctx, options.n_threads = context, thread_count()
         options.n_threads_batch = thread_count()
