@@ -148,8 +148,8 @@ def test_check_runs_every_step_and_fails_if_one_does(checkout):
     checkout.call("run")
     result = checkout.call("check", "--full", FAILING="lint-imports")
     assert ".[dev]" in checkout.calls
-    pytest_call = result.stdout.strip().splitlines()[-1]
-    assert pytest_call.startswith(f"pytest|{checkout.root}|") and pytest_call.endswith("|--full|")
+    in_parallel = "--numprocesses|auto|--maxprocesses|4|--dist|worksteal"
+    assert f"pytest|{checkout.root}|{in_parallel}|--full|" in result.stdout
     assert (result.returncode, result.stderr.splitlines()[-1]) == (1, "Failed: lint-imports")
     assert checkout.call("check").returncode == 0
     assert "uv" not in checkout.calls
