@@ -12,13 +12,13 @@ import mlx.core as mx
 import numpy as np
 
 from app.engine.budget.calibration import Calibrator
-from app.engine.builder import TreeBuilder
 from app.engine.drafters.block.lattice import Lattice
 from app.engine.drafters.block.slots import Slots, log_softmax
 from app.engine.drafters.lookup import Lookup
 from app.engine.drafters.recycling import Recycling, RecyclingTable
 from app.engine.options import MAX_ROWS
-from app.engine.sampling.top import top_ids
+from app.engine.picking.top import top_ids
+from app.engine.tree.builder import TreeBuilder
 
 SLOTS, WIDTH, VOCABULARY, HISTORY, ROUNDS = 15, 16, 2048, 4000, 500
 

@@ -12,9 +12,9 @@ import psutil
 from PySide6.QtCore import Qt, QTimer
 
 from app.bench.prompts import shipped_prompts
+from app.chats.recording import Recording
 from app.engine.jobs import Task
 from app.engine.options import Sampling
-from app.engine.recording import Recording
 from app.ui.panel.panel import KFlashPanel
 from app.ui.theme import Themes
 from benchmarks.real_window import MODEL, application, pause, real_window

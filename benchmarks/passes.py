@@ -18,12 +18,12 @@ import numpy as np
 
 from app.engine.cpu.kernels import load_cpu_kernels
 from app.engine.cpu.threads import thread_count
+from app.engine.model.language_model import Feed, LanguageModel
+from app.engine.model.loading import load_model
+from app.engine.model.state import SequenceState
+from app.engine.model.weights import open_weights
 from app.engine.options import MAX_BATCH, Bits, Checkpoint
-from app.engine.target.loading import load_model
-from app.engine.target.model import Feed, LanguageModel
-from app.engine.target.state import SequenceState
-from app.engine.target.weights import open_weights
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 from app.models.resolve import find_model
 
 CHUNK = 128

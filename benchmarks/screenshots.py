@@ -14,10 +14,10 @@ from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QWidget
 
 from app import paths
+from app.chats.recording import Recording
 from app.chats.records import Draft
 from app.engine.events import Round
 from app.engine.options import Sampling
-from app.engine.recording import Recording
 from app.ui.panel.compare import CompareDialog
 from app.ui.panel.panel import REPAINT_MS, SAMPLE
 from app.ui.panel.round_view import RoundView

@@ -27,9 +27,9 @@ from app.engine.drafters.protocol import Candidates, TokenPath
 from app.engine.events import Event, Finished, Round, Started
 from app.engine.jobs import Generate, Prompt, Turn
 from app.engine.kernels import choose_kernels
+from app.engine.model.loading import load_model
 from app.engine.options import Checkpoint, Sampling, Speculation
 from app.engine.reply import Request
-from app.engine.target.loading import load_model
 from app.models.resolve import find_model
 
 E = TypeVar("E", bound=Event)

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from itertools import accumulate
 from random import Random
 
+from app.chats.recording import Recording
 from app.engine.budget.choice import explain
 from app.engine.events import Event, Node, Option, Round
 from app.engine.options import MAX_ROWS
-from app.engine.recording import Recording
 
 LABELS = (
     *(" the", " key", " not", " in", " self", ".", ",", "(", "):", " return", "_cache", " value"),

@@ -14,7 +14,7 @@ from app.engine.chip import chip_name
 from app.engine.decoder import Decoder
 from app.engine.jobs import Generate, Prompt, Report, Turn
 from app.engine.options import MAX_ROWS, Speculation
-from app.engine.sampling.host import is_greedy
+from app.engine.picking.host import is_greedy
 from app.errors import TooLongError, UserError
 
 _WIDE = Mode("wide", Speculation(rows=MAX_ROWS))

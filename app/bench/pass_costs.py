@@ -7,9 +7,9 @@ import mlx.core as mx
 
 from app.engine.jobs import Report
 from app.engine.metal.trial import sample_tree
-from app.engine.target.model import Feed, LanguageModel
-from app.engine.target.power import keep_awake
-from app.engine.target.state import SequenceState
+from app.engine.model.language_model import Feed, LanguageModel
+from app.engine.model.power import keep_awake
+from app.engine.model.state import SequenceState
 
 STAGE = "Timing the model"
 ROWS = (1, 2, 4, 8, 16, 32)

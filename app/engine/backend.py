@@ -6,7 +6,7 @@ from typing import Protocol
 import mlx.core as mx
 import mlx.nn as nn
 
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 
 # Rotates (1, heads, rows, dim) by one int32 position a row.
 RowRope = Callable[[mx.array, mx.array], mx.array]

@@ -11,12 +11,12 @@ from app.engine.drafters.recycling import RecyclingTable
 from app.engine.drafters.supervisor import Supervisor
 from app.engine.events import Calibration, FinishReason, ModelInfo, Notice, Prefill, Started
 from app.engine.failures import failure, require_free_memory
+from app.engine.model.language_model import LanguageModel
 from app.engine.options import MAX_BATCH, Speculation
 from app.engine.reply import Reply, Request
 from app.engine.rounds.drafting import Grower
 from app.engine.rounds.runner import RoundRunner
 from app.engine.slots import IdleSlots, Slot
-from app.engine.target.model import LanguageModel
 from app.engine.text.prompt import Prompter
 from app.engine.text.stream import TextStream
 from app.engine.text.vocabulary import Vocabulary

@@ -12,7 +12,7 @@ from app.engine.drafters.lookup import Lookup
 from app.engine.drafters.recycling import Recycling, RecyclingTable
 from app.engine.events import Event, Finished, FinishReason, ReplyStats, Round
 from app.engine.jobs import Generate
-from app.engine.sampling.host import is_greedy
+from app.engine.picking.host import is_greedy
 from app.engine.slots import Slot
 from app.engine.text.prompt import RenderedPrompt
 from app.engine.text.stream import TextStream

@@ -13,9 +13,9 @@ from app.engine.drafters.loading import load_drafter
 from app.engine.drafters.supervisor import failure_notice
 from app.engine.jobs import Report
 from app.engine.kernels import choose_kernels
+from app.engine.model.language_model import LanguageModel
+from app.engine.model.loading import load_model
 from app.engine.options import ModelSpec
-from app.engine.target.loading import load_model
-from app.engine.target.model import LanguageModel
 
 
 class Session:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from app.engine.drafters.protocol import DraftState
+from app.engine.model.state import SequenceState
 from app.engine.options import MAX_BATCH
-from app.engine.target.state import SequenceState
 
 _CHEAP_TO_LOSE = 64  # tokens
 _MAX_IDLE_BYTES = 10**9  # recurrent states and their snapshots are large however short the chat

@@ -189,7 +189,7 @@ class Worker:
             give_memory_back()
 
     def _stay_awake(self, session: "Session") -> None:
-        from app.engine.target.power import keep_awake
+        from app.engine.model.power import keep_awake
 
         if self._while_writing is None:
             self._while_writing = ExitStack()

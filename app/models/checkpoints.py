@@ -10,8 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from app.engine.model.folder import TOKENIZERS, check_weights
 from app.engine.options import Checkpoint
-from app.engine.target.folder import TOKENIZERS, check_weights
 from app.errors import UserError
 
 CONFIG_BYTES = 20_000_000

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from app.engine.target.folder import WEIGHTS
+from app.engine.model.folder import WEIGHTS
 from app.models import hub_cache
 from app.models.catalogue import find_entry
 from app.models.checkpoints import INCOMPLETE, only_drafts, problem_with, read_config, weight_names

@@ -4,7 +4,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from app.engine.target.copies import quantized_copies
+from app.engine.model.copies import quantized_copies
 from app.errors import UserError
 from app.models import hub_cache
 from app.models.checkpoints import SMALL_FILES

@@ -7,9 +7,9 @@ from app.bench import doctor, pass_costs
 from app.engine.decoder import Decoder
 from app.engine.jobs import Generate, Prompt, Turn
 from app.engine.metal.verdicts import Timing, Verdict, VerdictFile
+from app.engine.model.loading import load_model
 from app.engine.reply import Request
 from app.engine.stock.kernels import StockKernels
-from app.engine.target.loading import load_model
 from app.errors import CancelledError
 from tests.engine.tiny_models import write_tiny_model
 

@@ -100,7 +100,7 @@ def test_running_out_of_memory_ends_that_reply_and_the_next_one_works(open_windo
     watch_it_write(user)
     shown = user.messages[-1]
     with monkeypatch.context() as patch:
-        patch.setattr("app.engine.target.model.LanguageModel.verify", refuse)
+        patch.setattr("app.engine.model.language_model.LanguageModel.verify", refuse)
         user.wait_for_reply()
     user.until(lambda: "Out of memory" in user.text(user.window.page))
     assert user.messages[-1].startswith(shown)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from app.engine.events import Failed, Finished, Notice, Round, Started
 from app.engine.jobs import Generate, Prompt, Turn
 from app.engine.kernels import choose_kernels
+from app.engine.model.loading import load_model
 from app.engine.options import Speculation
 from app.engine.reply import Request
-from app.engine.target.loading import load_model
 
 OFF = Speculation(enabled=False)
 

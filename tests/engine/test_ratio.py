@@ -8,9 +8,9 @@ import pytest
 from app.engine.decoder import Decoder
 from app.engine.drafters.draft_model import DraftModel
 from app.engine.options import Sampling, Speculation
+from app.engine.picking import host
 from app.engine.reply import Request
 from app.engine.rounds import ratio
-from app.engine.sampling import host
 from tests.engine.scripted import OFF, ask, load, write
 from tests.engine.tiny_models import write_tiny_model
 

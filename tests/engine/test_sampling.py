@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from mlx_lm import sample_utils
 
 from app.engine.options import Sampling
-from app.engine.sampling import device, host, noise
-from app.engine.sampling.top import TopTokens
-from app.engine.tree import Tree
+from app.engine.picking import device, host, noise
+from app.engine.picking.top import TopTokens
+from app.engine.tree.shape import Tree
 from app.errors import UserError
 
 samplings = st.builds(

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.engine.budget.calibration import Calibrator
-from app.engine.builder import TreeBuilder
-from app.engine.sampling.noise import Luck
-from app.engine.tree import Tree
+from app.engine.picking.noise import Luck
+from app.engine.tree.builder import TreeBuilder
+from app.engine.tree.shape import Tree
 
 WORDS = ["我", "爱", "喜欢", "狗", "猫", "你"]
 EXAMPLE = Tree((-1, 0, 0, 1, 2, 2))

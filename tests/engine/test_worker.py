@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from app.engine import events, jobs
+from app.engine.model.language_model import LanguageModel
 from app.engine.options import Checkpoint, ModelSpec, Speculation
-from app.engine.target.model import LanguageModel
 from app.engine.worker import MAX_QUEUED_REPLIES, Worker
 from tests.engine.scripted import ask
 from tests.engine.tiny_models import write_tiny_model

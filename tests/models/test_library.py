@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.engine.target.copies import ensure_copy, quantized_copies
+from app.engine.model.copies import ensure_copy, quantized_copies
 from app.errors import UserError
 from app.models import checkpoints, machine
 from app.models.defaults import model_defaults

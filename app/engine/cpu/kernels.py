@@ -16,7 +16,7 @@ from app.engine.cpu.modules import swap_modules
 from app.engine.cpu.rope import native_rope
 from app.engine.cpu.threads import thread_count
 from app.engine.stock.kernels import StockKernels
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 from app.errors import UserError
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import mlx.core as mx
 import mlx.nn as nn
 from mlx_lm.models.switch_layers import QuantizedSwitchLinear, SwitchLinear
 
-from app.engine.target.hooks import redirected
+from app.engine.model.hooks import redirected
 
 if TYPE_CHECKING:
     from app.engine.cpu._native import Arena, Machine, RmsNorm, Weights

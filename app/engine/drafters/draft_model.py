@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import mlx.core as mx
 
 from app.engine.drafters.protocol import Candidates, DrafterError, TokenPath
+from app.engine.model.language_model import Feed, LanguageModel, Output
 from app.engine.options import MAX_ROWS
-from app.engine.sampling.top import TopTokens
-from app.engine.target.model import Feed, LanguageModel, Output
-from app.engine.tree import Tree
+from app.engine.picking.top import TopTokens
+from app.engine.tree.shape import Tree
 
 _WIDTH = 5
 _RIDE_ALONG = 16  # a backlog this short joins the first pass instead of taking its own

@@ -5,9 +5,9 @@ from app.engine.drafters.draft_model import DraftModel
 from app.engine.drafters.fit import misfit, read_config
 from app.engine.drafters.protocol import Drafter, DrafterError
 from app.engine.jobs import Report
+from app.engine.model.language_model import LanguageModel
+from app.engine.model.loading import load_model
 from app.engine.options import Bits, Checkpoint, ModelSpec
-from app.engine.target.loading import load_model
-from app.engine.target.model import LanguageModel
 
 
 def load_drafter(

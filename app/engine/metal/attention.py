@@ -10,7 +10,7 @@ import mlx.core as mx
 from app.engine.metal.program import FLOAT_TYPES, SIMD_LANES, Program, ancestor_bits
 from app.engine.metal.trial import TIMED_ROWS, Operation, Size, Trial, noise, type_name
 from app.engine.options import MAX_ROWS
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 
 HEAD_SIZES = (64, 128, 256)
 TIMED_HISTORIES = (64, 512, 2048, 8192)

@@ -11,7 +11,7 @@ import mlx.core as mx
 
 from app.engine.metal.trial import Stopwatch, Trial
 from app.engine.metal.verdicts import Verdict, VerdictFile, digest
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 from app.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import mlx.core as mx
 from app.engine.metal.program import FLOAT_TYPES, SIMD_LANES, Program, ancestor_bits
 from app.engine.metal.trial import TIMED_ROWS, Operation, Size, Trial, noise, type_name
 from app.engine.options import MAX_ROWS
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 
 SIMDGROUPS = 4  # to a threadgroup
 

@@ -10,7 +10,7 @@ from app.engine.metal.store import MetalStore, stock_attention
 from app.engine.metal.trial import Stopwatch, time_chain
 from app.engine.metal.verdicts import digest
 from app.engine.stock.kernels import StockKernels
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 
 
 def load_metal_kernels() -> Kernels:

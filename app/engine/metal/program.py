@@ -9,7 +9,7 @@ import mlx.core as mx
 import numpy as np
 
 from app.engine.options import MAX_ROWS
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 
 SIMD_LANES = 32
 FLOAT_TYPES = (mx.float32, mx.float16, mx.bfloat16)

@@ -5,7 +5,7 @@ import mlx.core as mx
 from app.engine.metal.attention import AttentionVariant, TreeAttention, first_visible
 from app.engine.metal.first_use import FirstUse
 from app.engine.stock.store import StockStore
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 
 
 class MetalStore(StockStore):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import mlx.core as mx
 
 from app.engine.metal.verdicts import Timing
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 
 TIMED_ROWS = (4, 8, 16, 32)
 CHAIN_LENGTH = 4

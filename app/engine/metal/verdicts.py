@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from app import paths
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 from app.stored import StoredJson
 
 FORMAT_VERSION = 1

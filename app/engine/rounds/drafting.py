@@ -10,15 +10,15 @@ import numpy as np
 
 from app.engine.budget import choice
 from app.engine.budget.budget import Budget, Prices
-from app.engine.builder import MAX_CHILDREN, Draft, TreeBuilder
 from app.engine.drafters.protocol import DraftState, Source, TokenPath
 from app.engine.drafters.recycling import RecyclingTable
 from app.engine.drafters.supervisor import Supervisor
 from app.engine.options import MAX_ROWS, Speculation
+from app.engine.picking.noise import Luck
 from app.engine.reply import Reply
 from app.engine.rounds import ratio
-from app.engine.sampling.noise import Luck
 from app.engine.text.vocabulary import Vocabulary
+from app.engine.tree.builder import MAX_CHILDREN, Draft, TreeBuilder
 
 _MIN_BUILT = 8  # so that the budget, and the panel, always see sizes that were passed over
 _MAX_EXPANDED = 4  # nodes in one pass of a draft model

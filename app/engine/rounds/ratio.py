@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.budget.calibration import Curves
-from app.engine.builder import Draft, TreeBuilder
 from app.engine.drafters.protocol import TokenPath
 from app.engine.events import Node
 from app.engine.options import MAX_ROWS
+from app.engine.tree.builder import Draft, TreeBuilder
 
 SOURCE = "sampled chain"  # its name in the calibration
 

@@ -9,16 +9,16 @@ import mlx.core as mx
 
 from app.engine.budget import choice
 from app.engine.budget.budget import Prices
-from app.engine.builder import Draft
 from app.engine.events import Calibration, Node, Round, Share
+from app.engine.model.language_model import Feed, LanguageModel
 from app.engine.options import Speculation
 from app.engine.reply import Reply
 from app.engine.rounds import ratio
 from app.engine.rounds.drafting import Grower, Grown
 from app.engine.rounds.sizing import Bid, Size, Sizer
 from app.engine.rounds.verification import Accepted, Verification
-from app.engine.target.model import Feed, LanguageModel
-from app.engine.tree import Tree
+from app.engine.tree.builder import Draft
+from app.engine.tree.shape import Tree
 
 _ONE_ROW = Tree.chain(1)
 _PLAIN_STREAK = 4  # plain choices in a row before passes start to run ahead

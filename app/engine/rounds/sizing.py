@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from app.engine.budget import choice
 from app.engine.budget.budget import Budget, Prices
-from app.engine.builder import Draft
 from app.engine.events import Option, Rule
+from app.engine.tree.builder import Draft
 
 
 @dataclass(frozen=True)

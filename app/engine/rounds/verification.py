@@ -7,14 +7,14 @@ import mlx.core as mx
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.builder import Draft
 from app.engine.drafters import recycling
+from app.engine.model.language_model import Feed, Output
+from app.engine.picking import device, host
+from app.engine.picking.top import TopTokens
 from app.engine.reply import Reply
 from app.engine.rounds.ratio import DrawnChain, ratio_pick
-from app.engine.sampling import device, host
-from app.engine.sampling.top import TopTokens
-from app.engine.target.model import Feed, Output
 from app.engine.text.vocabulary import Vocabulary
+from app.engine.tree.builder import Draft
 from app.errors import UserError
 
 

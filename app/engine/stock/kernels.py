@@ -9,7 +9,7 @@ from app.engine.backend import KeyValueStore, RowRope
 from app.engine.options import MAX_ROWS
 from app.engine.stock import recurrence
 from app.engine.stock.store import StockStore
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 
 GPU_TILES = (1, 4, 8, 16, 32)
 

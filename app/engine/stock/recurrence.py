@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import mlx.core as mx
 
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 
 
 def gated_delta_tree(

@@ -8,7 +8,7 @@ from typing import Self
 import mlx.core as mx
 import numpy as np
 
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 
 GROWTH = 256  # positions added to a full buffer
 

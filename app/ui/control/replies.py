@@ -6,13 +6,13 @@ from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
+from app.chats.recording import Recording
 from app.chats.records import ChatOptions, Ending, Message, Reply
 from app.chats.replies import ReplyWriter
 from app.chats.store import ChatStore
 from app.chats.turns import dropped_messages
 from app.engine import events
 from app.engine.jobs import Generate
-from app.engine.recording import Recording
 from app.errors import UserError
 from app.ui.bridge import Bridge
 from app.ui.control.model import ModelControl

@@ -2,8 +2,8 @@
 
 from PySide6.QtCore import QObject, Signal
 
+from app.chats.recording import Recording
 from app.engine.events import Event, FinalEvent, Started
-from app.engine.recording import Recording
 from app.ui.bridge import Bridge
 from app.ui.control.conversation import Conversation
 from app.ui.control.replies import Replies

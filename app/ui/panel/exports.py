@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtCore import QBuffer, Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
-from app.engine.recording import Recording
+from app.chats.recording import Recording
 from app.stored import write_atomically
 
 

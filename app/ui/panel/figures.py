@@ -3,7 +3,7 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
-from app.engine.recording import Recording
+from app.chats.recording import Recording
 from app.ui.controls import ElidedLabel, column, row
 
 _SPEED = "tokens a second"

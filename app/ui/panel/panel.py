@@ -7,8 +7,8 @@ from PySide6.QtGui import QHideEvent, QKeyEvent, QShowEvent
 from PySide6.QtWidgets import QLayout, QSizePolicy, QWidget
 
 from app import paths
+from app.chats.recording import Recording
 from app.engine.events import Acceptance, Calibration, Event, Loaded, Round, Unloaded
-from app.engine.recording import Recording
 from app.ui.controls import ElidedLabel, Label, column, row, styled
 from app.ui.panel import exports, words
 from app.ui.panel.figures import Figures

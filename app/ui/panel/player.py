@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from app.engine.recording import Recording
+from app.chats.recording import Recording
 
 SPEEDS = (1.0, 2.0, 4.0, 0.5)  # rounds a second
 

@@ -14,8 +14,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from app.chats.recording import Recording
 from app.engine.events import Acceptance
-from app.engine.recording import Recording
 from app.ui.controls import STRETCH, Label, column, row, styled
 from app.ui.panel import words
 from app.ui.panel.budget_plot import BudgetPlot

@@ -7,7 +7,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent
 from PySide6.QtWidgets import QGraphicsRectItem
 
-from app.engine.recording import Figures
+from app.chats.recording import Figures
 from app.ui.panel import words
 from app.ui.panel.chart import Bars, Chart, frame, pen
 from app.ui.theme import Theme

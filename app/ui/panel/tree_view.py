@@ -6,7 +6,7 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainterPath
 from PySide6.QtWidgets import QGraphicsPathItem
 
 from app.engine.events import Round
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 from app.ui.panel import tree_layout, words
 from app.ui.panel.chart import Canvas, Texts, pen
 from app.ui.panel.node_item import NodeFonts, NodeItem

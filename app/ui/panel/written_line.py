@@ -6,7 +6,7 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from app.engine.recording import Recording
+from app.chats.recording import Recording
 from app.ui.theme import Theme, ui_font
 
 _CONTEXT_CHARS = 240

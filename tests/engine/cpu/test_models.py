@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.engine.cpu.kernels import load_cpu_kernels
-from app.engine.target.loading import load_model
-from app.engine.target.model import Feed
-from app.engine.target.weights import open_weights
-from app.engine.tree import Tree
-from tests.engine.target.support import Reference, quiet, random_tokens, random_tree, step
+from app.engine.model.language_model import Feed
+from app.engine.model.loading import load_model
+from app.engine.model.weights import open_weights
+from app.engine.tree.shape import Tree
+from tests.engine.model.support import Reference, quiet, random_tokens, random_tree, step
 from tests.engine.tiny_models import FAMILIES, write_tiny_model
 
 REPLIES = {

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.engine.cpu.kernels import load_cpu_kernels
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 
 SCALE = 0.3
 

@@ -4,7 +4,7 @@ import mlx.core as mx
 import numpy as np
 from hypothesis import strategies as st
 
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 
 # The result is rounded once, to the type of the inputs.
 TOLERANCE = {mx.float32: 1e-4, mx.float16: 1e-3, mx.bfloat16: 8e-3}

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.engine.metal.attention import TreeAttention
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 from tests.engine.metal.references import assert_close, attention, attention_inputs, bushy, trees
 
 pytestmark = pytest.mark.usefixtures("gpu")

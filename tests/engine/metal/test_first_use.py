@@ -11,7 +11,7 @@ import pytest
 from app.engine.metal.kernels import MetalKernels, load_metal_kernels
 from app.engine.metal.program import Program
 from app.engine.metal.verdicts import recorded_verdicts
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 from tests.engine.metal import references
 from tests.engine.metal.references import assert_close, bushy
 from tests.engine.metal.stopwatches import is_ours, kernels_win, stock_wins

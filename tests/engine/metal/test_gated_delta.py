@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 
 from app.engine.metal.gated_delta import GatedDeltaTree
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 from tests.engine.metal.references import assert_close, bushy, delta_inputs, gated_delta, trees
 
 pytestmark = pytest.mark.usefixtures("gpu")

@@ -4,7 +4,7 @@ import mlx.core as mx
 import pytest
 from mlx_lm.models import gated_delta
 
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 from tests.engine.metal.references import assert_close, delta_inputs, wide
 
 pytestmark = pytest.mark.skipif(mx.metal.is_available(), reason="a Mac uses its GPU")

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.engine.stock.recurrence import gated_delta_tree, state_space_tree
-from app.engine.tree import Tree
-from tests.engine.target.support import as_numpy, assert_close, random_tree
+from app.engine.tree.shape import Tree
+from tests.engine.model.support import as_numpy, assert_close, random_tree
 
 HEADS, GROUPS, WIDE, NARROW = 4, 2, 8, 3
 

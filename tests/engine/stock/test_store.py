@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from app.engine.stock import store as store_module
 from app.engine.stock.store import StockStore
-from app.engine.tree import Tree
-from tests.engine.target.support import as_numpy, assert_close, random_tree
+from app.engine.tree.shape import Tree
+from tests.engine.model.support import as_numpy, assert_close, random_tree
 
 DIM, SCALE = 8, 0.4
 

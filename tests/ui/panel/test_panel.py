@@ -8,8 +8,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QImage
 from PySide6.QtWidgets import QFileDialog, QMessageBox
 
+from app.chats.recording import Recording
 from app.engine.events import Failed, Loaded, ModelInfo, Prefill, Started
-from app.engine.recording import Recording
 from app.ui.panel.round_view import RoundView
 from benchmarks.synthetic_rounds import recorded, synthetic_rounds
 from tests.ui.panel import reading

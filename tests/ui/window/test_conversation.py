@@ -1,8 +1,8 @@
 from PySide6.QtCore import Qt
 
+from app.chats.recording import Recording
 from app.chats.store import ChatStore
 from app.engine.events import Notice
-from app.engine.recording import Recording
 
 
 def stored_messages():

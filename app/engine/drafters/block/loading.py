@@ -10,10 +10,10 @@ from app.engine.drafters.block.drafter import BlockDrafter
 from app.engine.drafters.block.weights import read_model
 from app.engine.drafters.protocol import DrafterError
 from app.engine.jobs import Report
+from app.engine.model.language_model import LanguageModel
+from app.engine.model.quantize import quantize
+from app.engine.model.weights import read_weights
 from app.engine.options import Bits, Checkpoint
-from app.engine.target.model import LanguageModel
-from app.engine.target.quantize import quantize
-from app.engine.target.weights import read_weights
 
 
 def load_block_drafter(

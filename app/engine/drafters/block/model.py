@@ -14,7 +14,7 @@ from app.engine.drafters.block.dspark import MarkovHead
 from app.engine.drafters.block.lilicorr import Correlator
 from app.engine.drafters.block.rows import RowBuffer
 from app.engine.drafters.block.slots import Slots
-from app.engine.sampling.top import top_ids
+from app.engine.picking.top import top_ids
 
 # A scorer takes `Slots` and gives log q, (slot, parent, child), in float32.
 SCORERS: dict[Kind, Callable[[BlockConfig, int], nn.Module]] = {

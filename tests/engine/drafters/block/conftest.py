@@ -3,8 +3,8 @@ from functools import cache
 import pytest
 
 from app.engine.kernels import choose_kernels
+from app.engine.model.loading import load_model
 from app.engine.stock.kernels import StockKernels
-from app.engine.target.loading import load_model
 from tests.engine.drafters.block.targets import write_target
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from app.engine.drafters.block.drafter import MAX_BUFFERED_TAPS
 from app.engine.drafters.protocol import DrafterError
-from app.engine.sampling.top import top_ids
+from app.engine.picking.top import top_ids
 from tests.engine.drafters.block import oracle
 
 load = cache(oracle.load)

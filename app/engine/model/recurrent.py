@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import mlx.core as mx
 
+from app.engine.model.layout import Layout
 from app.engine.stock.store import row_index
-from app.engine.target.layout import Layout
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 
 Deferred = Callable[[Sequence[int]], mx.array]  # accepted rows to a slot's new, lazy content
 CONV, STATE = 0, 1  # the slots of mlx-lm's ArraysCache

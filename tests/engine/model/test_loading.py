@@ -3,11 +3,11 @@ import json
 import mlx.core as mx
 import pytest
 
+from app.engine.model.loading import load_model
 from app.engine.options import Checkpoint
 from app.engine.stock.kernels import StockKernels
-from app.engine.target.loading import load_model
 from app.errors import CancelledError, UserError
-from tests.engine.target.support import Reference, assert_close, quiet, step
+from tests.engine.model.support import Reference, assert_close, quiet, step
 from tests.engine.tiny_models import write_tiny_model
 
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.engine import recording as module
+from app.chats import recording as module
+from app.chats.recording import Recording
 from app.engine.events import Finished, Prefill, ReplyStats, Share, Started
-from app.engine.recording import Recording
 from app.errors import UserError
 from benchmarks.synthetic_rounds import recorded, synthetic_rounds
 

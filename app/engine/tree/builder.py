@@ -9,7 +9,7 @@ from app.engine.budget.calibration import Curves
 from app.engine.drafters.protocol import Source, TokenPath
 from app.engine.events import Node
 from app.engine.options import MAX_ROWS
-from app.engine.sampling.noise import Luck
+from app.engine.picking.noise import Luck
 
 MAX_CHILDREN = 6
 _MIN_DOUBT = 0.03  # no source is believed beyond odds of about 30 to 1

@@ -7,8 +7,8 @@ import numpy as np
 from mlx_lm.models.cache import make_prompt_cache
 from mlx_lm.utils import load_model as load_stock
 
-from app.engine.target.model import Feed
-from app.engine.tree import Tree
+from app.engine.model.language_model import Feed
+from app.engine.tree.shape import Tree
 from tests.engine.tiny_models import VOCAB
 
 

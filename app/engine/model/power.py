@@ -9,7 +9,7 @@ from typing import Any
 
 import mlx.core as mx
 
-from app.engine.target.model import LanguageModel
+from app.engine.model.language_model import LanguageModel
 
 log = logging.getLogger(__name__)
 

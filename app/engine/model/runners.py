@@ -11,12 +11,12 @@ from mlx.utils import tree_flatten
 from mlx_lm.models.cache import ArraysCache, KVCache, RotatingKVCache, make_prompt_cache
 
 from app.engine.backend import Kernels
-from app.engine.target.attention import AttentionView, Window
-from app.engine.target.hooks import Hooks, Subclasses
-from app.engine.target.layout import Layout, Segment, StructureError
-from app.engine.target.recurrent import RecurrentCache, RecurrentView
-from app.engine.target.state import ALWAYS, CacheKind
-from app.engine.tree import Tree
+from app.engine.model.attention import AttentionView, Window
+from app.engine.model.hooks import Hooks, Subclasses
+from app.engine.model.layout import Layout, Segment, StructureError
+from app.engine.model.recurrent import RecurrentCache, RecurrentView
+from app.engine.model.state import ALWAYS, CacheKind
+from app.engine.tree.shape import Tree
 
 
 class Runner(Protocol):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.options import Sampling
-from app.engine.sampling.noise import REACH, position_key, uniform
+from app.engine.picking.noise import REACH, position_key, uniform
 
 Logits = NDArray[np.float32]
 

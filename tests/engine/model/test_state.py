@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.engine.model.language_model import Feed
+from app.engine.model.state import SNAPSHOTS_KEPT
 from app.engine.stock import store
-from app.engine.target.model import Feed
-from app.engine.target.state import SNAPSHOTS_KEPT
-from app.engine.tree import Tree
-from tests.engine.target.support import Reference, assert_close, random_tokens, step
+from app.engine.tree.shape import Tree
+from tests.engine.model.support import Reference, assert_close, random_tokens, step
 
 RIGID = ["qwen3_5", "nemotron_h", "lfm2", "gemma4", "gpt_oss", "mistral3", "mamba", "falcon_h1"]
 TOKENS = random_tokens(np.random.default_rng(0), 40)

@@ -9,11 +9,11 @@ import mlx.core as mx
 import mlx.nn as nn
 
 from app.engine.backend import Kernels
-from app.engine.target.layout import Layout, Segment
-from app.engine.target.runners import Runner
-from app.engine.target.state import SequenceState
-from app.engine.target.taps import Taps
-from app.engine.tree import Tree
+from app.engine.model.layout import Layout, Segment
+from app.engine.model.runners import Runner
+from app.engine.model.state import SequenceState
+from app.engine.model.taps import Taps
+from app.engine.tree.shape import Tree
 
 EMBEDDING_NAMES = ("embed_tokens", "embeddings", "wte", "tok_embeddings", "word_embeddings")
 

@@ -12,18 +12,18 @@ from mlx_lm.models.cache import make_prompt_cache
 from app import __version__, paths
 from app.engine.backend import Kernels
 from app.engine.jobs import Report
-from app.engine.options import Bits, Checkpoint
-from app.engine.target import self_check
-from app.engine.target.folder import check_folder, damaged, digest, identity, needs_code
-from app.engine.target.model import LanguageModel, SelfCheck, has_experts
-from app.engine.target.runners import PlainRunner
-from app.engine.target.weights import (
+from app.engine.model import self_check
+from app.engine.model.folder import check_folder, damaged, digest, identity, needs_code
+from app.engine.model.language_model import LanguageModel, SelfCheck, has_experts
+from app.engine.model.runners import PlainRunner
+from app.engine.model.weights import (
     Opened,
     describe_precision,
     first_line,
     open_weights,
     read_weights,
 )
+from app.engine.options import Bits, Checkpoint
 from app.errors import UserError
 from app.stored import StoredJson
 

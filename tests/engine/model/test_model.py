@@ -8,11 +8,11 @@ import mlx.core as mx
 import pytest
 from mlx.utils import tree_flatten
 
+from app.engine.model.language_model import Feed
+from app.engine.model.loading import load_model
 from app.engine.stock.kernels import StockKernels
-from app.engine.target.loading import load_model
-from app.engine.target.model import Feed
-from app.engine.tree import Tree
-from tests.engine.target.support import Reference, as_numpy, assert_close, quiet
+from app.engine.tree.shape import Tree
+from tests.engine.model.support import Reference, as_numpy, assert_close, quiet
 from tests.engine.tiny_models import EOS, FAMILIES, VOCAB
 
 

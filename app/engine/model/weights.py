@@ -12,11 +12,11 @@ from mlx_lm import utils
 
 from app import paths
 from app.engine.jobs import Report
+from app.engine.model.copies import ensure_copy
+from app.engine.model.folder import damaged
+from app.engine.model.quantize import quantize, write_copy
+from app.engine.model.runners import arrays_in
 from app.engine.options import Bits, Checkpoint
-from app.engine.target.copies import ensure_copy
-from app.engine.target.folder import damaged
-from app.engine.target.quantize import quantize, write_copy
-from app.engine.target.runners import arrays_in
 from app.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -2,16 +2,16 @@ import mlx.core as mx
 import pytest
 
 from app.engine.kernels import choose_kernels
+from app.engine.model import self_check
+from app.engine.model.language_model import Feed
+from app.engine.model.layout import Layout
+from app.engine.model.loading import load_model
+from app.engine.model.recurrent import RecurrentCache
 from app.engine.stock.kernels import StockKernels
 from app.engine.stock.store import StockStore
-from app.engine.target import self_check
-from app.engine.target.layout import Layout
-from app.engine.target.loading import load_model
-from app.engine.target.model import Feed
-from app.engine.target.recurrent import RecurrentCache
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 from app.errors import UserError
-from tests.engine.target.support import Reference, assert_close, quiet, step
+from tests.engine.model.support import Reference, assert_close, quiet, step
 from tests.engine.tiny_models import write_tiny_model
 
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import mlx.core as mx
 
 from app.engine.options import Sampling
-from app.engine.sampling.host import PENALTY_WINDOW, is_greedy
-from app.engine.sampling.noise import position_key, uniform
-from app.engine.sampling.top import top_ids
-from app.engine.tree import Tree
+from app.engine.picking.host import PENALTY_WINDOW, is_greedy
+from app.engine.picking.noise import position_key, uniform
+from app.engine.picking.top import top_ids
+from app.engine.tree.shape import Tree
 
 _FEW = 64  # up to this top-k, nothing is sorted or drawn over the whole vocabulary
 

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import mlx.core as mx
 
-from app.engine.target.layout import Layout, StructureError
+from app.engine.model.layout import Layout, StructureError
 
 
 class Window(NamedTuple):

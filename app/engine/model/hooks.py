@@ -9,9 +9,9 @@ import mlx.core as mx
 import mlx.nn as nn
 
 from app.engine.backend import Kernels, RowRope
-from app.engine.target import attention, rules
-from app.engine.target.layout import Layout, StructureError
-from app.engine.target.recurrent import RecurrentView
+from app.engine.model import attention, rules
+from app.engine.model.layout import Layout, StructureError
+from app.engine.model.recurrent import RecurrentView
 
 Methods = Mapping[str, Callable[..., Any]]
 

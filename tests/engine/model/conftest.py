@@ -3,8 +3,8 @@ import functools
 import pytest
 
 from app.engine.kernels import choose_kernels
-from app.engine.target.loading import load_model
-from tests.engine.target.support import quiet
+from app.engine.model.loading import load_model
+from tests.engine.model.support import quiet
 from tests.engine.tiny_models import write_tiny_model
 
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import mlx.core as mx
 
 from app.engine.jobs import Report
-from app.engine.target.hooks import Subclasses
-from app.engine.target.layout import StructureError
-from app.engine.target.model import Feed, LanguageModel, SelfCheck, has_experts
-from app.engine.target.runners import TreeRunner
-from app.engine.tree import Tree
+from app.engine.model.hooks import Subclasses
+from app.engine.model.language_model import Feed, LanguageModel, SelfCheck, has_experts
+from app.engine.model.layout import StructureError
+from app.engine.model.runners import TreeRunner
+from app.engine.tree.shape import Tree
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import mlx.core as mx
 import pytest
 
-from app.engine.target import power
+from app.engine.model import power
 
 # Prints each message, and is strict about receivers and arguments as the real runtime is.
 RUNTIME = r"""

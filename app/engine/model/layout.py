@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import mlx.core as mx
 
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 
 
 class StructureError(Exception):

@@ -9,10 +9,10 @@ from mlx_lm.models.gated_delta import gated_delta_update
 from mlx_lm.models.ssm import compute_dt, ssm_update
 
 from app.engine.backend import Kernels
+from app.engine.model.layout import StructureError
+from app.engine.model.recurrent import Recurrence
 from app.engine.stock.recurrence import state_space_tree
-from app.engine.target.layout import StructureError
-from app.engine.target.recurrent import Recurrence
-from app.engine.tree import Tree
+from app.engine.tree.shape import Tree
 
 
 def gated_delta(

@@ -6,7 +6,7 @@ from typing import Any
 import mlx.core as mx
 import mlx.nn as nn
 
-from app.engine.target.hooks import Subclasses
+from app.engine.model.hooks import Subclasses
 
 
 class Taps:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from app import paths
 from app.engine.jobs import Report
+from app.engine.model.folder import check_folder, digest, identity
 from app.engine.options import Checkpoint
-from app.engine.target.folder import check_folder, digest, identity
 from app.errors import UserError
 
 VERSION = 1  # of a copy's content; part of its name

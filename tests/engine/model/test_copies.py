@@ -11,14 +11,14 @@ import mlx_lm
 import pytest
 from mlx.utils import tree_flatten
 
+from app.engine.model import quantize
+from app.engine.model.copies import ensure_copy, quantized_copies
+from app.engine.model.loading import load_model
+from app.engine.model.weights import auto_bits
 from app.engine.options import Checkpoint
 from app.engine.stock.kernels import StockKernels
-from app.engine.target import quantize
-from app.engine.target.copies import ensure_copy, quantized_copies
-from app.engine.target.loading import load_model
-from app.engine.target.weights import auto_bits
 from app.errors import CancelledError
-from tests.engine.target.support import Reference, assert_close, quiet, step
+from tests.engine.model.support import Reference, assert_close, quiet, step
 from tests.engine.tiny_models import write_tiny_model
 
 
@@ -141,7 +141,7 @@ def test_a_full_disk_costs_only_the_copy(checkpoint, fill, monkeypatch):
 HALF_A_COPY = """
 import sys
 from pathlib import Path
-from app.engine.target.copies import ensure_copy
+from app.engine.model.copies import ensure_copy
 
 def write(folder):
     (folder / "model.safetensors").write_text("half")

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 
 from app.engine.kernels import choose_kernels
+from app.engine.model.copies import quantized_copies
+from app.engine.model.language_model import Feed
+from app.engine.model.loading import TESTED_FAMILIES, load_model
 from app.engine.stock import store
-from app.engine.target.copies import quantized_copies
-from app.engine.target.loading import TESTED_FAMILIES, load_model
-from app.engine.target.model import Feed
-from app.engine.tree import Tree
-from tests.engine.target.support import (
+from app.engine.tree.shape import Tree
+from tests.engine.model.support import (
     Reference,
     as_numpy,
     assert_close,
