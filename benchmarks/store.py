@@ -15,7 +15,6 @@ from typing import Annotated
 import typer
 
 from app.chats import transfer
-from app.chats.attachments import read_attachment
 from app.chats.exporting import export_to_file
 from app.chats.importing import import_files
 from app.chats.portable import PortableChat, PortableMessage
@@ -149,8 +148,6 @@ def growth(root: Path, scale: int) -> None:
         importing(store)
         report(f"export {chats:,} chats", partial(export_to_file, store, "json", root / "out.json"))
     text = ("Un café et une crème brûlée.\n" * size)[:size]
-    (root / "file.txt").write_bytes(text.encode("cp1252"))
-    report(f"attach {size:,} characters", partial(read_attachment, root / "file.txt"))
     with ChatStore(print, root / f"message-{scale}") as store:
         saving = partial(store.add_message, store.create_chat(), None, "user", text)
         report(f"save a message of {size:,} characters", saving)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ _HEADING = re.compile(r"^[ \t]*===(?!=)(.*)$", re.MULTILINE)
 _LOOKS_LIKE_JSON = re.compile(r'\s*(\{\s*"|\[\s*["{\]])')
 _TABLES = (".csv", ".tsv", ".xls", ".xlsx")
 
-DetectEncoding = Callable[[bytes], str | None]
+Decode = Callable[[bytes], tuple[str, Sequence[str]] | None]  # the text and notices, if it is text
 
 
 class NamedPrompt(NamedTuple):
@@ -24,14 +24,14 @@ class NamedPrompt(NamedTuple):
 
 
 def shipped_prompts() -> list[NamedPrompt]:
-    return read_prompts(paths.asset("prompts.txt"), lambda data: "utf-8")
+    return read_prompts(paths.asset("prompts.txt"), lambda data: (data.decode(), ()), print)
 
 
-def read_prompts(path: Path, detect_encoding: DetectEncoding) -> list[NamedPrompt]:
+def read_prompts(path: Path, decode: Decode, notify: Callable[[str], object]) -> list[NamedPrompt]:
     """One prompt a line, blocks under `=== name` lines, a JSON array, or JSON Lines."""
     if path.suffix.lower() in _TABLES:
         raise UserError(f"{path} is a table. Save its prompts as text, one a line, or as JSON.")
-    text = _read_text(path, detect_encoding)
+    text = _read_text(path, decode, notify)
     if path.suffix.lower() in (".json", ".jsonl") or _LOOKS_LIKE_JSON.match(text):
         found = _from_json(path, text)
     elif _HEADING.search(text):
@@ -45,7 +45,7 @@ def read_prompts(path: Path, detect_encoding: DetectEncoding) -> list[NamedPromp
     return [NamedPrompt(name or f"prompt {n}", body) for n, (name, body) in enumerate(filled, 1)]
 
 
-def _read_text(path: Path, detect_encoding: DetectEncoding) -> str:
+def _read_text(path: Path, decode: Decode, notify: Callable[[str], object]) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(LARGEST_FILE + 1)
@@ -53,11 +53,12 @@ def _read_text(path: Path, detect_encoding: DetectEncoding) -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     if len(data) > LARGEST_FILE:
         raise UserError(f"{path} is over {LARGEST_FILE // 2**20} MB. Use fewer or shorter prompts.")
-    encoding = detect_encoding(data)
-    text = data.decode(encoding, "replace") if encoding else None
-    if text is None or "\0" in text:
+    if (decoded := decode(data)) is None:
         raise UserError(f"{path} is not text. Save it as UTF-8 and try again.")
-    return re.sub("\r\n?", "\n", text).replace("\ufeff", "").removesuffix("\x1a")
+    text, notices = decoded
+    for notice in notices:
+        notify(f"{path.name}: {notice}")
+    return text.replace("\ufeff", "")  # files that were joined have one at each seam
 
 
 def _from_json(path: Path, text: str) -> list[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""How much the app takes in. Each limit is far above real use, and is listed in docs/data.md."""
+"""How much the app takes in. Each limit is listed in docs/data.md or docs/attachments.md."""
 
 from app.errors import UserError
 
@@ -6,9 +6,10 @@ MESSAGE_CHARS = 10_000_000
 ATTACHMENTS_PER_MESSAGE = 100
 ATTACHMENT_BYTES = 100_000_000
 ATTACHMENT_CHARS = 10_000_000
+ATTACHMENT_UNPACKED_BYTES = 250_000_000  # of a document that is a zip archive
+ATTACHMENT_MEMORY_BYTES = 1_000_000_000  # of the process that reads it
+ATTACHMENT_SECONDS = 60  # to read the largest; a small file gets less
 PDF_PAGES = 5_000
-PDF_PAGE_BYTES = 20_000_000  # of drawing instructions, unpacked
-PDF_SECONDS = 120
 IMPORT_BYTES = 4_000_000_000  # the JSON of one file or archive, unpacked
 IMPORTED_CHAT_CHARS = 200_000_000
 IMPORTED_CHAT_VALUES = 10_000_000

@@ -14,6 +14,8 @@ Ending = Literal["stop", "length", "cancelled", "interrupted", "failed"]
 class Attachment:
     name: str
     text: str
+    notices: tuple[str, ...] = ()  # what could not be read, in whole sentences
+    pages: tuple[int, ...] = ()  # the offset in `text` at which each page or slide begins
 
 
 @dataclass(frozen=True)

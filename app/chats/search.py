@@ -18,8 +18,8 @@ SNIPPET_BEFORE, SNIPPET_AFTER = 24, 100
 
 # Scripts that are written without spaces, and symbols. Each character is indexed as a word, so a
 # phrase query finds a run of any length. Rows are removed from the index by repeating what was
-# added, so changing `_as_words` takes a migration that rebuilds it.
-_UNSPACED = re.compile(
+# added, so changing `as_words` takes a migration that rebuilds it.
+UNSPACED = re.compile(
     "[\u00a9\u00ae\u00b0\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2100-\u2bff\u2e80-\u9fff"
     "\uac00-\ud7af\uf900-\ufaff\ufffd\U0001f000-\U0003ffff]+"
 )
@@ -41,13 +41,13 @@ _RECENT_TITLES = """
 
 
 def add(db: sqlite3.Connection, index: Index, row: int, text: str) -> None:
-    db.execute(f"INSERT INTO {index} (rowid, text) VALUES (?, ?)", (row, _as_words(text)))
+    db.execute(f"INSERT INTO {index} (rowid, text) VALUES (?, ?)", (row, as_words(text)))
 
 
 def remove(db: sqlite3.Connection, index: Index, row: int, text: str) -> None:
     db.execute(
         f"INSERT INTO {index} ({index}, rowid, text) VALUES ('delete', ?, ?)",
-        (row, _as_words(text)),
+        (row, as_words(text)),
     )
 
 
@@ -67,12 +67,12 @@ def find(db: sqlite3.Connection, query: str, limit: int) -> list[Hit]:
     ]
 
 
-def _as_words(text: str) -> str:
+def as_words(text: str) -> str:
     if not text.isascii():
         # The frozen Unicode 3.2 tables fold full-width forms alike under every Python version.
         if not unicodedata.is_normalized("NFKC", text):
             text = unicodedata.ucd_3_2_0.normalize("NFKC", text)
-        text = _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text).replace("\ufe0f", " ")
+        text = UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text).replace("\ufe0f", " ")
     return text.replace("\0", " ")
 
 
@@ -82,7 +82,7 @@ def _is_indexed(word: str) -> bool:
 
 def _phrase(word: str) -> str:
     """Quoted, so that operators are text. A word that may still be growing is a prefix."""
-    spaced = _as_words(word).replace('"', " ")
+    spaced = as_words(word).replace('"', " ")
     return f'"{spaced}"' + "*" * (unicodedata.category(spaced[-1])[0] in "LMN")
 
 

@@ -24,7 +24,8 @@ def command(
     prompt: Annotated[str, typer.Argument(help="The message, or - to read it from stdin.")],
     flags: EngineFlags,
     attach: Annotated[
-        list[Path] | None, typer.Option(help="A text, code or PDF file; may be repeated.")
+        list[Path] | None,
+        typer.Option(help="A document, text or code; may be repeated."),
     ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print the reply and its figures as one object.")
@@ -32,8 +33,8 @@ def command(
 ) -> None:
     """Print one reply."""
     turns = [Turn("system", flags.system_prompt)] if flags.system_prompt else []
-    turns.append(Turn("user", _message(prompt, attach or [])))
     status = Status()
+    turns.append(Turn("user", _message(prompt, attach or [], status)))
     pieces: list[str] = []
 
     def show(event: Event) -> None:
@@ -56,21 +57,30 @@ def command(
     print(json.dumps(summary) if as_json else "")
 
 
-def _message(prompt: str, files: list[Path]) -> str:
+def _message(prompt: str, files: list[Path], status: Status) -> str:
     from app.chats.attachments import read_attachment
 
-    text = _read_stdin() if prompt == "-" else prompt
+    text = _read_stdin(status) if prompt == "-" else prompt
     if not text.strip() and not files:
         raise UserError("The prompt is empty. Give a message, or - to read one from stdin.")
     check_message(text, len(files))
-    return user_content(text, [read_attachment(path) for path in files])
+    attachments = [read_attachment(path) for path in files]
+    for attachment in attachments:
+        for notice in attachment.notices:
+            status.notice(f"{attachment.name}: {notice}")
+    return user_content(text, attachments)
 
 
-def _read_stdin() -> str:
-    from app.chats.attachments import decode_text
+def _read_stdin(status: Status) -> str:
+    from app.chats.attachments.decoding import decode_text
 
     # Enough to pass the limit in any encoding, so that an endless pipe is refused.
-    return decode_text(sys.stdin.buffer.read(8 * MESSAGE_CHARS), "The input")
+    decoded = decode_text(sys.stdin.buffer.read(8 * MESSAGE_CHARS))
+    if decoded is None:
+        raise UserError("The input is not text. To ask about a document, use --attach.")
+    for notice in decoded.notices:
+        status.notice(notice)
+    return decoded.text
 
 
 def _summary(text: str, reply: Finished, model: ModelInfo, notices: list[str]) -> dict[str, Any]:

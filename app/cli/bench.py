@@ -12,7 +12,7 @@ from app.bench.prompts import read_prompts, shipped_prompts
 from app.bench.results import Comparison
 from app.bench.table import print_comparison
 from app.bench.task import comparison_task
-from app.chats.encodings import detect_encoding
+from app.chats.attachments.decoding import decode_text
 from app.cli.engine import loaded_engine, wait_for
 from app.cli.engine_flags import EngineFlags, with_engine_flags
 from app.cli.status import Status
@@ -51,12 +51,12 @@ def command(
     """
     if flags.kflash == "off":
         raise typer.BadParameter("bench always runs KFlash both on and off; leave --kflash out.")
-    texts = read_prompts(prompts, detect_encoding) if prompts else shipped_prompts()
+    status = Status()
+    texts = read_prompts(prompts, decode_text, status.notice) if prompts else shipped_prompts()
     system = (Turn("system", flags.system_prompt),) if flags.system_prompt else ()
     batched = concurrent > 1
     modes = (plans.batch_modes if batched else plans.shape_modes)(flags.speculation())
     sampling = flags.sampling(_BATCH_SAMPLING if batched else None)
-    status = Status()
     with loaded_engine(flags, status) as engine:
         thinking = model_defaults(engine.spec.target).thinking
         named = [(name, Prompt((*system, Turn("user", text)), thinking)) for name, text in texts]

@@ -16,6 +16,7 @@ from app.logs import start_logging
 # Each subcommand is `command` in its module. Only the one that runs is imported.
 _SUBCOMMANDS = {
     "ask": "ask",
+    "read": "read",
     "bench": "bench",
     "doctor": "doctor",
     "pull": "pull",

@@ -47,6 +47,10 @@ class Background(QObject):
         """From any thread: has `call` run on the UI thread."""
         self._arrived.emit(call)
 
+    def is_closed(self) -> bool:
+        """Long work asks this, since `close` waits for it."""
+        return self._closed
+
     def close(self) -> None:
         self._closed = True
         self._threads.shutdown(cancel_futures=True)

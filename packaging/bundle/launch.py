@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 
 # Libraries start helper processes through sys.executable, which in a bundle is this program.
 multiprocessing.freeze_support()
@@ -11,6 +12,11 @@ os.environ.pop("LD_LIBRARY_PATH", None)
 if original := os.environ.get("LD_LIBRARY_PATH_ORIG"):
     os.environ["LD_LIBRARY_PATH"] = original
 
-from app.cli.main import main  # noqa: E402
+from app.chats.attachments import child  # noqa: E402
 
-main()
+if sys.argv[1:] == [child.BUNDLE_FLAG]:
+    child.main()
+else:
+    from app.cli.main import main
+
+    main()

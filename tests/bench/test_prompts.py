@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 
 from app.bench import prompts
 from app.bench.prompts import shipped_prompts
-from app.chats.encodings import detect_encoding
+from app.chats.attachments.decoding import decode_text
 from app.errors import UserError
 
 PROMPTS = ["Café prices?", "请介绍茶"]
 
 
-def read_prompts(path):
-    return prompts.read_prompts(path, detect_encoding)
+def read_prompts(path, notify=pytest.fail):
+    return prompts.read_prompts(path, decode_text, notify)
 
 
 def test_the_shipped_set_has_two_prompts_of_each_kind():
@@ -38,6 +38,13 @@ def test_every_layout_gives_the_same_prompts(tmp_path, content, newline, encodin
     path = tmp_path / "mine.txt"
     path.write_bytes(content.format(*PROMPTS).replace("\n", newline).encode(encoding))
     assert [prompt.text for prompt in read_prompts(path)] == PROMPTS
+
+
+def test_a_code_page_is_named(tmp_path):
+    path, notices = tmp_path / "mine.txt", []
+    path.write_bytes("Où est le château ?".encode("cp1252"))
+    assert read_prompts(path, notices.append)[0].text == "Où est le château ?"
+    assert ["Windows-1252" in notice for notice in notices] == [True]
 
 
 def test_blocks_keep_their_names_lines_and_indentation(tmp_path):

@@ -3,13 +3,8 @@
 import struct
 import zipfile
 
-import pytest
-
-from app.chats import limits, pdf
-from app.chats.attachments import read_attachment
+from app.chats import limits
 from app.chats.importing import import_files
-from app.errors import UserError
-from tests.chats.pdfs import pdf as make_pdf
 from tests.chats.processes import script
 from tests.chats.samples import chatgpt_chat, titles, write_json
 
@@ -85,14 +80,3 @@ def test_a_chat_with_an_overlong_message_is_skipped(store, tmp_path, monkeypatch
     result = import_files(store, [write_json(tmp_path / "a.json", [long, chatgpt_chat(title="A")])])
     assert titles(store) == ["A"]
     assert "over 100 characters" in result.skipped[0]
-
-
-@pytest.mark.parametrize(
-    ("limit", "reason"),
-    [("PDF_PAGES", "pages"), ("PDF_PAGE_BYTES", "too complex"), ("PDF_SECONDS", "too complex")],
-)
-def test_a_pdf_past_a_limit_is_refused(tmp_path, monkeypatch, limit, reason):
-    monkeypatch.setattr(pdf, limit, 0)
-    (tmp_path / "a.pdf").write_bytes(make_pdf("Hello"))
-    with pytest.raises(UserError, match=reason):
-        read_attachment(tmp_path / "a.pdf")

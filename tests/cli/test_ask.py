@@ -6,6 +6,7 @@ import pytest
 
 from app import __version__
 from app.cli.main import run
+from tests.chats.attachments.samples import FILES
 from tests.engine.tiny_models import write_tiny_model
 
 JSON_KEYS = {
@@ -51,6 +52,15 @@ def test_an_attachment_joins_the_prompt(ask, tmp_path):
     bare = json.loads(ask("hi", "--json")[1])
     attached = json.loads(ask("hi", "--json", "--attach", str(tmp_path / "a.txt"))[1])
     assert attached["prompt_tokens"] > bare["prompt_tokens"] + 20
+
+
+def test_notices_about_the_input_and_the_attachments_are_printed(ask, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("Où ça ?".encode("cp1252"))))
+    _, out, err = ask("-", "--json", "--attach", str(FILES / "half-scanned.pdf"))
+    encoding, page = json.loads(out)["notices"][:2]
+    assert "not Unicode" in encoding
+    assert page.startswith("half-scanned.pdf: Page 2 has no text")
+    assert f"Note: {encoding}\nNote: {page}\n" in err
 
 
 @pytest.mark.parametrize(

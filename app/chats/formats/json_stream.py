@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from app.chats import limits
-from app.chats.encodings import detect_encoding
+from app.chats.attachments.decoding import detect_encoding
 from app.errors import UserError
 
 CHUNK_BYTES = 1 << 20

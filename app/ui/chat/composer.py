@@ -9,6 +9,7 @@ from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QFrame
 
+from app.chats.attachments import read_attachment
 from app.chats.records import Attachment
 from app.errors import UserError
 from app.ui import file_dialogs
@@ -19,12 +20,6 @@ from app.ui.control.conversation import REMINDER_TOPIC
 from app.ui.control.notices import Note
 from app.ui.control.session import Session
 from app.ui.controls import STRETCH, IconButton, column, row, styled
-
-
-def _read(file: Path) -> Attachment:
-    from app.chats.attachments import read_attachment  # its PDF reader is slow to import
-
-    return read_attachment(file)
 
 
 class Composer(QFrame):
@@ -68,13 +63,14 @@ class Composer(QFrame):
         self._session.context.changed.connect(self._show_usage)
 
     def choose_files(self) -> None:
-        file_dialogs.choose_files(self, "Attach text, code or PDF files", "", self.attach)
+        file_dialogs.choose_files(self, "Attach documents, text or code", "", self.attach)
 
     def attach(self, files: Sequence[Path]) -> None:
         for file in files:
             self._reading.append(file.name)
             done = partial(self._add, self._conversation.chat, file)
-            self._session.background.run(partial(_read, file), done, partial(self._refuse, file))
+            read = partial(read_attachment, file, self._session.background.is_closed)
+            self._session.background.run(read, done, partial(self._refuse, file))
         self._show_draft()
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:

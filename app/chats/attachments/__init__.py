@@ -1,0 +1,5 @@
+"""Files as text for a prompt. docs/attachments.md lists the formats, notices and limits."""
+
+from app.chats.attachments.reading import read_attachment
+
+__all__ = ["read_attachment"]

@@ -1,0 +1,27 @@
+"""`kflash-chat read`: the text that attaching a file would put in a prompt."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli.status import Status
+
+
+def command(
+    file: Annotated[
+        Path,
+        typer.Argument(help="Text, code, PDF, Office, OpenDocument, EPUB or a notebook."),
+    ],
+) -> None:
+    """Print the text that attaching a file would put in a prompt.
+
+    What could not be read is said on stderr.
+    """
+    from app.chats.attachments import read_attachment
+
+    attachment = read_attachment(file)
+    print(attachment.text.removesuffix("\n"), flush=True)
+    status = Status()
+    for notice in attachment.notices:
+        status.notice(notice)
