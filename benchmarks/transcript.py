@@ -29,6 +29,10 @@ ANSWER = (
     f"## Part {{n}}\n\n{SENTENCE * 3}\n\n- {SENTENCE}\n- {SENTENCE}\n\n```python\n{FUNCTION}```\n\n"
     "| Name | Size |\n|---|--:|\n| small | {n} |\n| large | 2 |\n\n"
 )
+WORKING = (
+    "With $x_{{{n}}} > 0$ we get:\n\n"
+    "$$\n\\frac{{x^2 + {n}}}{{2}} = \\sqrt{{y}} \\text{{ metres}}\n$$\n\n"
+)
 
 
 def repeated(template: str, opening: str = "") -> str:
@@ -43,6 +47,8 @@ REPLIES = {
     "one paragraph": repeated(SENTENCE),
     "one list": repeated(f"- {SENTENCE}\n"),
     "one table": repeated("| row {n} | some `words` in a cell | {n} |\n", "a | b | c\n-|-|-\n"),
+    "maths": repeated(WORKING),
+    "Arabic list": repeated("- الخطوة {n} تبقي **الذاكرة** جاهزة، فيجد `lookup` مفتاحه فوراً.\n"),
     "1,000 lines of code": "```python\n"
     + "".join(FUNCTION.format(n=n) for n in range(CODE_LINES // FUNCTION.count("\n"))),
 }

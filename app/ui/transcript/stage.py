@@ -4,7 +4,6 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
 from app.ui.theme import Themes
-from app.ui.transcript.text.formulas import Formulas
 from app.ui.transcript.text.look import Look
 
 
@@ -26,7 +25,6 @@ class Stage(QObject):
         super().__init__(parent)
         self.themes = themes
         self.look = Look(themes.current, themes.zoom)
-        self.formulas = Formulas(self)
         themes.changed.connect(self._restyle)
 
     def _restyle(self) -> None:

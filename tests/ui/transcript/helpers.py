@@ -1,10 +1,62 @@
-"""Reading and working a transcript as its user does."""
+"""Reading Markdown, and working a transcript as its user does."""
 
+from itertools import groupby
+
+import numpy as np
 from PySide6.QtCore import QPoint
+from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QAbstractScrollArea
 
 from app.ui.transcript.entry import Entry
+from app.ui.transcript.markdown.document import Document
 from app.ui.transcript.prose import Prose
+
+
+def read(text, verbatim=False):
+    document = Document(verbatim)
+    document.set_text(text)
+    return document
+
+
+def spans_of(document, block):
+    if block.kind == "row":
+        return [span for cell in document.cells(block) for span in cell]
+    return document.spans(block)
+
+
+def spans(text):
+    document = read(text)
+    return [span for block in document.blocks for span in spans_of(document, block)]
+
+
+def words(text):
+    return "".join(span.text for span in spans(text))
+
+
+def formulas(text):
+    return [span.tex for span in spans(text) if span.tex]
+
+
+def links(text):
+    return [(span.text, span.link) for span in spans(text) if span.link]
+
+
+def styled(text, style):
+    runs = groupby(spans(text), key=lambda span: style in span.styles)
+    return ["".join(span.text for span in run) for marked, run in runs if marked]
+
+
+def cells(text):
+    """Each row's cells, with a formula as its LaTeX."""
+    document = read(text)
+    rows = (document.cells(block) for block in document.blocks if block.kind == "row")
+    return [["".join(span.tex or span.text for span in cell) for cell in row] for row in rows]
+
+
+def listings(text):
+    document = read(text)
+    starts = [n for n, b in enumerate(document.blocks) if b.kind == "code" and not b.joined]
+    return [document.listing(start) for start in starts]
 
 
 def reply(text, id=2, **fields):
@@ -60,3 +112,18 @@ def stream(transcript, id, chunks):
 
 def pixels(widget):
     return widget.grab().toImage()
+
+
+def on_screen(transcript, repainted=False):
+    """Unlike `grab`, this shows pixels that were left stale."""
+    window = transcript.window()
+    if repainted:
+        window.repaint()
+    return window.screen().grabWindow(window.winId()).toImage()
+
+
+def ink(image):
+    """Which pixels are darker than a light background, by row and column."""
+    grey = image.convertToFormat(QImage.Format.Format_Grayscale8)
+    rows = np.array(grey.constBits()).reshape(grey.height(), grey.bytesPerLine())
+    return rows[:, : grey.width()] < 220

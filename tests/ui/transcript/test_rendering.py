@@ -1,14 +1,15 @@
-from itertools import pairwise
+from itertools import pairwise, product
 
 import pytest
 from hypothesis import given, settings
 from PySide6.QtCore import QObject, QPointF, Qt, QUrl, Slot
 from PySide6.QtGui import QColor, QDesktopServices, QGuiApplication
 
-from app.ui.transcript.text.formulas import Formulas
 from tests.ui.finding import click, find
 from tests.ui.transcript.helpers import (
     area_of,
+    ink,
+    on_screen,
     pixels,
     point_on,
     prompt,
@@ -17,7 +18,7 @@ from tests.ui.transcript.helpers import (
     stream,
     texts_in_view,
 )
-from tests.ui.transcript.sources import chunked, long_soup, tidy
+from tests.ui.transcript.sources import chunked, long_soup, medley, tidy
 
 LEFT = Qt.MouseButton.LeftButton
 
@@ -25,23 +26,6 @@ LEFT = Qt.MouseButton.LeftButton
 def colours(prose, word):
     image = prose.grab(area_of(prose, word).toAlignedRect()).toImage()
     return {image.pixel(x, y) for x in range(image.width()) for y in range(image.height())}
-
-
-def on_screen(transcript, repainted=False):
-    """Unlike `grab`, this shows pixels that were left stale."""
-    window = transcript.window()
-    if repainted:
-        window.repaint()
-    return window.screen().grabWindow(window.winId()).toImage()
-
-
-def without_maths(text):
-    """Formulas are typeset in their own time, which would blur a comparison of pixels."""
-    return text.replace("$", "%").replace("\\]", "]").replace("\\)", ")")
-
-
-def typeset(qtbot, transcript):
-    return qtbot.waitSignal(transcript.findChild(Formulas).typeset, timeout=60_000)
 
 
 @pytest.fixture
@@ -81,25 +65,33 @@ def test_code_is_coloured_and_its_button_copies_it_exactly(open_transcript, them
     assert any(QColor(each).red() - QColor(each).green() > 60 for each in colours(prose, "else"))
 
 
-def test_a_formula_replaces_its_source_but_copies_as_it(open_transcript, qtbot):
+def test_a_formula_replaces_its_source_but_copies_as_it(open_transcript):
     text = "so $\\frac{\\alpha}{\\beta}$ holds"
-    transcript = open_transcript(reply("", streaming=True))
-    with typeset(qtbot, transcript):
-        stream(transcript, 2, [text])
-        [prose] = texts_in_view(transcript)
-        as_source = area_of(prose, "holds").left()
-    assert area_of(prose, "holds").left() < as_source / 2
-    assert len(colours(prose, "$\\frac{\\alpha}{\\beta}$")) > 1
-    assert shown(transcript) == [text]
+    transcript = open_transcript(prompt(text), reply(text))
+    typed, typeset = texts_in_view(transcript)
+    assert area_of(typeset, "holds").left() < area_of(typed, "holds").left() / 2
+    assert len(colours(typeset, "$\\frac{\\alpha}{\\beta}$")) > 1
+    assert shown(transcript) == [text, text]
 
 
-@pytest.mark.parametrize("tex", ["\\frac{a", "\\sqrt{" * 40 + "x" + "}" * 40, "\\text{你好}"])
-def test_a_formula_that_cannot_be_typeset_stays_as_written(open_transcript, qtbot, tex):
-    transcript = open_transcript(reply("", streaming=True))
-    with typeset(qtbot, transcript):
-        stream(transcript, 2, [f"${tex}$"])
-        before = pixels(texts_in_view(transcript)[0])
-    assert pixels(texts_in_view(transcript)[0]) == before
+def test_a_formula_of_several_lines_in_a_quote_is_selected_whole(open_transcript, qtbot):
+    [prose] = texts_in_view(open_transcript(reply("> $$\n> a +\n> b\n> $$")))
+    qtbot.mouseDClick(prose, LEFT, pos=point_on(prose, "$$"))
+    assert prose.selection == (2, len(prose.source))
+    prose.copy()
+    assert QGuiApplication.clipboard().text() == "$$\na +\nb\n$$"
+
+
+def test_a_formula_that_cannot_be_typeset_shows_its_source(open_transcript):
+    broken, escaped = texts_in_view(
+        open_transcript(reply("$\\frac{a$"), reply("&#36;\\frac{a$", 3))
+    )
+    assert pixels(broken) == pixels(escaped)
+
+
+def test_a_screen_reader_gets_formulas_in_words(open_transcript):
+    [prose] = texts_in_view(open_transcript(reply(r"So $\frac{a}{b}$ is $\text{速度}$, $\oops$.")))
+    assert prose.accessibleDescription() == r"So a over b is 速度, $\oops$."
 
 
 def test_only_a_click_on_a_web_link_opens_it(open_transcript, qtbot, opened):
@@ -184,11 +176,71 @@ def test_right_to_left_prose_starts_at_the_right_but_code_does_not(open_transcri
     assert area_of(prose, "מילה").right() < prose.width() / 2
 
 
-def test_any_chunks_look_like_the_whole(open_transcript, qapp):
+@pytest.mark.parametrize(
+    ("text", "word", "mirrored"),
+    [
+        ("API הוא ממשק לתוכניות", "API", True),
+        ("שלום means peace in Hebrew", "שלום", False),
+        ("اللغات:\n\n- Python\n- لغة أخرى", "Python", True),
+        ("اللغات:\n\n| Model | Size |\n|-|-|\n| صغير | 3 |", "Model", True),
+        ("قال:\n\n> This is quoted in English", "This", False),
+        ("Words:\n\n- peace\n- שלום", "שלום", False),
+        ("`git commit --amend --no-edit` يعدّل", "يعدّل", True),
+    ],
+)
+def test_direction_follows_the_words_and_holds_through_a_list(
+    open_transcript, text, word, mirrored
+):
+    [prose] = texts_in_view(open_transcript(reply(text)))
+    assert (area_of(prose, word).left() > prose.width() / 2) == mirrored
+
+
+def test_code_and_formulas_keep_their_place_in_right_to_left_text(open_transcript):
+    [prose] = texts_in_view(open_transcript(reply("אחת `f()` שתיים $x+y$, $z$ שלוש $$w$$")))
+    order = ["אחת", "()", "f", "שתיים", "$x+y$", "$z$", "שלוש"]
+    areas = [area_of(prose, word) for word in order]
+    assert all(right.left() >= left.right() - 1 for right, left in pairwise(areas))
+    assert areas[0].right() == pytest.approx(prose.width(), abs=1)
+    assert len(colours(prose, "$x+y$")) > 1
+    assert area_of(prose, "$$w$$").center().x() == pytest.approx(prose.width() / 2, abs=3)
+
+
+def test_the_pieces_of_a_long_right_to_left_paragraph_run_on(open_transcript):
+    names = ["".join(name) for name in product("אבגדהוזח", repeat=3)]
+    [prose] = texts_in_view(open_transcript(reply(" ".join(names))))
+    assert len(prose.sheet.boxes) > 3
+    for before, after in pairwise(area_of(prose, name) for name in names):
+        if after.top() == before.top():
+            assert 2 < before.left() - after.right() < 7
+        else:
+            assert before.left() < 50
+            assert after.right() == pytest.approx(prose.width(), abs=1)
+
+
+@pytest.mark.parametrize("first", [58, 998])
+@pytest.mark.parametrize("zoom", [1, 2])
+def test_list_numbers_are_not_clipped(open_transcript, themes, first, zoom):
+    themes.set_zoom(zoom)
+    text = "".join(f"{first + n}. item\n" for n in range(3))
+    [prose] = texts_in_view(open_transcript(reply(text)))
+    assert not ink(pixels(prose))[:, 0].any()
+
+
+def test_a_long_line_of_code_wraps_under_its_own_indent(open_transcript):
+    code = "if x:\n    total = " + "".join(f"v{n:02} + " for n in range(40)) + "1\nend"
+    [prose] = texts_in_view(open_transcript(reply(f"```\n{code}\n```")))
+    first = area_of(prose, "total")
+    names = [area_of(prose, f"v{n:02}") for n in range(40)]
+    assert names[-1].top() > first.top()
+    assert min(name.left() for name in names) > first.left()
+    assert area_of(prose, "end").left() == area_of(prose, "if").left()
+
+
+def test_any_chunks_look_like_the_whole(open_transcript, qapp, full):
     streamed, whole = open_transcript(), open_transcript()
 
-    @settings(max_examples=40)
-    @given(chunked(long_soup.map(without_maths) | tidy))
+    @settings(max_examples=500 if full else 40)
+    @given(chunked(long_soup | tidy | medley))
     def check(chunks):
         for transcript, text in ((streamed, ""), (whole, "".join(chunks))):
             transcript.set_entries([])
@@ -207,7 +259,7 @@ def test_fuzzed_markdown_draws_and_answers_the_pointer(open_transcript, full):
     transcript = open_transcript()
 
     @settings(max_examples=2000 if full else 40)
-    @given(long_soup)
+    @given(long_soup | medley)
     def check(text):
         transcript.set_entries([prompt(text), reply(text)])
         assert not pixels(transcript).isNull()

@@ -1,1 +1,1 @@
-"""Markdown source to blocks and spans that remember where they came from. No Qt."""
+"""Parses Markdown into blocks and spans that keep their offsets in the source. No Qt."""

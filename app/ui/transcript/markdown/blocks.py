@@ -2,20 +2,24 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-Kind = Literal["paragraph", "heading", "code", "row", "rule"]
+from app.ui.transcript.markdown.block_rules import FENCE
+
+Kind = Literal["paragraph", "heading", "code", "row", "rule", "definition"]
 
 QUOTE = ">"
 BULLET = "•"
+TO_DO, DONE = "[ ]", "[x]"
 
 _CONTAINER_MARKS = re.compile(r"(?:[ \t>]|(?:[-+*]|[0-9]{1,9}[.)])(?:[ \t]|$)){0,100}")
 _QUOTE_MARKS = re.compile(r"[ \t>]*")
+_CHECK_BOX = re.compile(r"\[[ xX]\](?:\s+|$)")
 
 
 class Line(NamedTuple):
@@ -29,18 +33,23 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Block:
-    """A paragraph or a code listing (or a piece of a long one), a heading, a table row, a rule."""
+    """A paragraph, heading, code listing, table row, rule or link definition.
+
+    A long paragraph or listing is several blocks, called its pieces.
+    """
 
     kind: Kind
     lines: tuple[Line, ...]  # without the marks of the lists and quotes around it
     start: int  # where its first source line begins
-    nest: tuple[str, ...] = ()  # QUOTE, BULLET or "12." for each container, outermost first
+    nest: tuple[str, ...] = ()  # QUOTE, BULLET, TO_DO, DONE or "12.", outermost first
     opens: int = 0  # how many of the innermost containers begin with this block
     detail: str = ""  # a heading's level, a listing's language, a table's alignments ("llr")
     joined: bool = False  # goes on from the block before it
-    # Markdown that puts a parser back in the state it has before this block, and inside it.
+    # Markdown that restores the parser's state before this block, and inside it. A listing adds
+    # more for each of its lines: the fences and strings that are open there.
     before: str = field(default="", compare=False)
     inside: str = field(default="", compare=False)
+    before_line: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def text(self) -> str:
@@ -82,15 +91,15 @@ class _Reader:
             case "list_item_open":
                 self._open(token.info + token.markup if token.info else BULLET, row)
             case "paragraph_open":
+                yield from self._paragraph(index, row)
+            case "definition_open":
                 lines = self._prose(self._tokens[index + 1].content, row)
-                yield from self._block("paragraph", row, lines, inside=self._marks(row) + "x ")
+                yield from self._block("definition", row, lines)
             case "heading_open":
                 lines = self._prose(self._tokens[index + 1].content, row)
                 yield from self._block("heading", row, lines, token.tag[1])
             case "fence" | "code_block":
-                lines = self._code(token.content, row + (token.type == "fence"))
-                inside = self._rows[row] + "\n"
-                yield from self._block("code", row, lines, token.info.strip(), inside)
+                yield from self._listing(token, row)
             case "table_open":
                 self._table = (row, _alignments(self._tokens, index))
             case "tr_open":
@@ -102,6 +111,38 @@ class _Reader:
         self._nest.append((mark, row))
         self._opens += 1
 
+    def _paragraph(self, index: int, row: int) -> Iterator[Block]:
+        lines = self._prose(self._tokens[index + 1].content, row)
+        begins_item = self._opens and self._nest[-1][0] != QUOTE
+        box = _CHECK_BOX.match(lines[0].text) if begins_item else None
+        if box is None:
+            yield from self._block("paragraph", row, lines, inside=self._marks(row) + "x ")
+            return
+        mark = TO_DO if box[0].startswith(TO_DO) else DONE
+        lines[0] = _from(lines[0], lines[0].offset + box.end())
+        for block in self._block("paragraph", row, lines, inside=f"{self._marks(row)}{mark} x "):
+            if block.nest[-1] == BULLET:
+                yield replace(block, nest=(*block.nest[:-1], mark))
+            else:  # the box follows the number
+                yield replace(
+                    block, nest=(*block.nest, mark), opens=block.opens + bool(block.opens)
+                )
+
+    def _listing(self, token: Token, row: int) -> Iterator[Block]:
+        first = row + (token.type == "fence")
+        lines = self._code(token.content, first)
+        before_line = []
+        for n, still_open in enumerate(token.meta.get("open") or [[]] * len(lines)):
+            # With a language, a fence opens whatever surrounds it.
+            rows = [self._rows[each] for each in still_open]
+            rows = [text + "x" if FENCE.match(text.lstrip("> \t")) else text for text in rows]
+            if 0 < n <= len(lines) and token.type == "fence" and not lines[n - 1].text.strip():
+                rows.append(self._rows[first + n - 1])  # the fence rule looks for a gap above
+            before_line.append("".join(text + "\n" for text in rows))
+        for block in self._block("code", row, lines, token.info.strip(), self._rows[row] + "\n"):
+            skipped = len(lines) - len(block.lines)
+            yield replace(block, before_line=tuple(before_line[skipped:]))
+
     def _block(
         self, kind: Kind, row: int, lines: list[Line], detail: str = "", inside: str = ""
     ) -> Iterator[Block]:
@@ -112,7 +153,7 @@ class _Reader:
             if not lines:
                 return
         head = self._table[0] if kind == "row" else row
-        # An empty heading holds each container open, and nothing can run on from it.
+        # Each container is reopened with an empty heading, which no later line can continue.
         rows = dict.fromkeys(first for _, first in self._nest if first < head)
         before = "".join(self._marks(first) + "#\n" for first in rows)
         if head < row:

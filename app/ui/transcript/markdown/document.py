@@ -1,7 +1,8 @@
 """A growing Markdown text, parsed a short window at a time.
 
-Windows are placed by the text alone, never by how it arrived, so a streamed reply ends up exactly
-as one that was read at once. Blocks before the last window are settled and not parsed again.
+A window is a stretch of the text. Where windows begin depends on the text alone, not on how it
+arrived, so a streamed reply gives the same blocks as one that was read at once. Blocks before the
+last window are settled: they are not parsed again.
 """
 
 import re
@@ -9,16 +10,28 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from markdown_it.common.utils import normalizeReference, unescapeAll
+
+from app.ui.transcript.markdown.block_rules import DEFINITION, FENCE
 from app.ui.transcript.markdown.blocks import Block, Line, read_blocks
 from app.ui.transcript.markdown.grammar import prompt_grammar, reply_grammar
-from app.ui.transcript.markdown.spans import Span, markdown_spans, verbatim_spans
+from app.ui.transcript.markdown.maths import has_open_formula
+from app.ui.transcript.markdown.spans import (
+    References,
+    Span,
+    markdown_spans,
+    table_cells,
+    verbatim_spans,
+)
 
 WINDOW = 256  # characters; doubled for as long as it holds no place to cut
-PATIENCE = 4096  # from this size on, a poor cut is better than none
+FORCED_CUT = 4096  # a window this long is cut even inside a pair of delimiters
 LOOKAHEAD = 128  # this much must follow a cut inside a paragraph
-TELLING_LENGTH = 40  # this much of an unfinished line tells which block it starts
+DECIDED_LENGTH = 40  # this much of an unfinished line decides which block it starts
 
 _OPENER = re.compile(r"`|\$\$|(?<!\w)[*_~]+(?=\S)|\$(?![0-9\s])|\[(?![^\]]*\](?!\())")
+_BRACKETS = re.compile(r"\[[^\[\]]*\]")
+_LABEL_USE = r"\[(?![0-9]+\])[^\[\]]+\]\[{0}\]|\[{0}\]\[\]"
 _WORD_START = re.compile(r"(?<=\s)\S|(?<=[\u3001-\u9fff\uff01-\uff1f])[\u3041-\u9fff]")
 # Each piece of a listing is coloured alone, so none should start inside one of these.
 _CODE_PAIRS = (("/*", "*/"), ("<!--", "-->"), ("<script", "</script"), ("<style", "</style"))
@@ -35,12 +48,14 @@ class Document:
     def __init__(self, verbatim: bool = False) -> None:
         self.verbatim = verbatim  # only fenced code is markup
         self.blocks: list[Block] = []
+        self.references: References = {}  # a new object whenever they change
         self._grammar = prompt_grammar() if verbatim else reply_grammar()
         self._restart()
 
     def _restart(self) -> None:
         self._text = ""
         self._settled = 0  # blocks
+        self._settled_references: References = {}
         self._start, self._window = 0, WINDOW  # of the text after them
         self._prelude = ""  # reopens the lists, quotes and fence that it starts in
 
@@ -49,9 +64,13 @@ class Document:
         if not text.startswith(self._text):
             self._restart()
         self._text = text
-        kept, fresh = self._settled, self._settle()
+        kept = self._settled
+        fresh, self._settled_references = self._define(self._settle(), self._settled_references)
         self._settled += len(fresh)
-        fresh += self._read(len(text))
+        last, references = self._define(self._read(len(text)), self._settled_references)
+        fresh += last
+        if references != self.references:
+            self.references = references
         old, self.blocks[kept:] = self.blocks[kept:], fresh
         for before, after in zip(old, fresh, strict=False):
             if before != after:
@@ -60,8 +79,12 @@ class Document:
         return kept
 
     def spans(self, block: Block) -> list[Span]:
-        literal = self.verbatim or block.kind == "code"
-        return verbatim_spans(block.lines) if literal else markdown_spans(block.lines)
+        if self.verbatim or block.kind == "code":
+            return verbatim_spans(block.lines)
+        return markdown_spans(block.lines, {} if block.kind == "definition" else self.references)
+
+    def cells(self, row: Block) -> list[list[Span]]:
+        return table_cells(row.lines[0], len(row.detail), self.references)
 
     def listing(self, first: int) -> str:
         """The code that begins with this block, exactly as written."""
@@ -72,6 +95,23 @@ class Document:
 
     def _read(self, end: int) -> list[Block]:
         return read_blocks(self._grammar, self._prelude, self._text[self._start : end], self._start)
+
+    def _define(self, blocks: list[Block], known: References) -> tuple[list[Block], References]:
+        """Adds the blocks' link definitions to those known, and hides those that a link used.
+
+        A list of numbered sources stays, since [1] alone does not say where it leads.
+        """
+        shown = []
+        for block in blocks:
+            match = DEFINITION.fullmatch(block.text) if block.kind == "definition" else None
+            if match and (label := normalizeReference(match["label"])) not in known:
+                href = self._grammar.normalizeLink(unescapeAll(match["href"]))
+                known = {**known, label: {"href": href, "title": match["title"] or ""}}
+                use = re.compile(_LABEL_USE.format(re.escape(match["label"])), re.IGNORECASE)
+                if use.search(self._text, 0, block.start):
+                    continue
+            shown.append(block)
+        return shown, known
 
     def _settle(self) -> list[Block]:
         settled: list[Block] = []
@@ -87,7 +127,7 @@ class Document:
         last_line = self._text.rfind("\n", self._start, end) + 1
         for index in range(len(blocks) - 1, 0, -1):
             block = blocks[index]
-            if block.start < last_line or end - block.start >= TELLING_LENGTH:
+            if block.start < last_line or end - block.start >= DECIDED_LENGTH:
                 return _Cut(blocks[:index], block.start, block.before)
         if blocks and blocks[0].kind == "code":
             return self._cut_code(blocks[0], last_line)
@@ -98,12 +138,14 @@ class Document:
     def _cut_code(self, block: Block, last_line: int) -> _Cut | None:
         for index in range(len(block.lines) - 1, 0, -1):
             line = block.lines[index]
-            if line.offset >= last_line or not line.text.strip():
-                continue
+            text = line.text.strip()
+            if line.offset >= last_line or not text or FENCE.match(text):
+                continue  # what a fence does depends on the line above it
             piece = replace(block, lines=block.lines[:index])
             fresh_start = self._window > WINDOW or not line.text[0].isspace()
-            if self._window >= PATIENCE or (fresh_start and _is_balanced(piece.text)):
-                return _Cut([piece], self._text.rfind("\n", 0, line.offset) + 1, block.inside)
+            if self._window >= FORCED_CUT or (fresh_start and _is_balanced(piece.text)):
+                offset = self._text.rfind("\n", 0, line.offset) + 1
+                return _Cut([piece], offset, block.inside + block.before_line[index])
         return None
 
     def _cut_paragraph(self, block: Block, end: int) -> _Cut | None:
@@ -116,26 +158,27 @@ class Document:
 
     def _breaks(self, block: Block) -> Iterator[int]:
         """Where a paragraph can be parted without parting a word or a pair of delimiters."""
-        patient = self._window < PATIENCE
-        if patient and not self.verbatim and _has_open_formula(block.text):
+        forced = self._window >= FORCED_CUT
+        careful = not forced and not self.verbatim
+        if careful and has_open_formula(block.text):
             return
-        for span in self.spans(block):
+        # Without the references, which depend on how much text has arrived.
+        spans = verbatim_spans(block.lines) if self.verbatim else markdown_spans(block.lines, {})
+        for span in spans:
             if not span.plain:
                 continue
-            opener = _OPENER.search(span.text) if patient and not self.verbatim else None
+            opener = _OPENER.search(span.text) if careful else None
             text = span.text[: opener.start()] if opener else span.text
+            if careful:  # brackets may become a link
+                text = _BRACKETS.sub(lambda match: "x" * len(match[0]), text)
             starts = [match.start() for match in _WORD_START.finditer(text)]
             if self._text[span.offset - 1 : span.offset] == "\n" and text[:1].strip():
                 starts.insert(0, 0)
-            if not patient and len(starts) < 2:
+            if forced and len(starts) < 2:
                 starts = list(range(LOOKAHEAD, len(text), LOOKAHEAD)) or starts
             yield from (span.offset + start for start in starts)
             if opener:
                 return
-
-
-def _has_open_formula(text: str) -> bool:
-    return text.rfind("\\[") > text.rfind("\\]") or text.rfind("\\(") > text.rfind("\\)")
 
 
 def _is_balanced(code: str) -> bool:

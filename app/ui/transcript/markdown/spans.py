@@ -1,24 +1,32 @@
 """The styled runs of text inside a block."""
 
 import re
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from markdown_it.token import Token
 
+from app.ui.transcript.markdown.block_rules import cell_ranges
 from app.ui.transcript.markdown.blocks import Line
 from app.ui.transcript.markdown.grammar import reply_grammar
 
 _BARE_ADDRESS = re.compile(
     r"https?://[A-Za-z0-9](?:[\w\-.~:/?#@!$&+,;=%]|\([\w\-.]*\))*(?<![.,;:!?])", re.ASCII
 )
-_MARKUP = re.compile(r"[*_~`$\\\[<]|://")
-# A bar inside a code span does not end a cell.
-_CELL_PARTS = re.compile(r"\\.|`[^`]*`|\|")
+_MARKUP = re.compile(r"[*_~`$\\\[<&]|://")
+# A formula with a bare bar was not escaped for its table, and \|x\|_2 is a norm.
+_MEANS_DOUBLE_BARS = re.compile(r"(?<!\\)\||(?<!\\)\\\|_")
+
+References = Mapping[str, Mapping[str, str]]  # "href" and "title" by label, as markdown-it has them
 
 
 class Span(NamedTuple):
-    """Its text stands, character for character, at `offset` in the source."""
+    """Text in one style. It is the source from `offset` on, character for character.
+
+    An entity or a <br> is a span of its own, whose text is shorter than its source.
+    """
 
     text: str
     offset: int
@@ -27,6 +35,11 @@ class Span(NamedTuple):
     link: str = ""
     title: str = ""  # the link's
     tex: str = ""
+    skipped: int = 0  # the indents and quote marks inside a formula of several lines
+
+    @property
+    def end(self) -> int:
+        return self.offset + len(self.text) + self.skipped
 
     @property
     def plain(self) -> bool:
@@ -38,30 +51,40 @@ def verbatim_spans(lines: Sequence[Line]) -> list[Span]:
     return [Span(line.text + "\n" * (n < last), line.offset) for n, line in enumerate(lines)]
 
 
-def markdown_spans(lines: Sequence[Line]) -> list[Span]:
+def markdown_spans(lines: Sequence[Line], references: References, cell: bool = False) -> list[Span]:
     content = "\n".join(line.text for line in lines)
     if not _MARKUP.search(content):
         return [span for span in verbatim_spans(lines) if span.text]
     grammar = reply_grammar()
-    tokens = grammar.inline.parse(content, grammar, {}, [])
+    tokens = grammar.inline.parse(content, grammar, {"references": references, "cell": cell}, [])
     spans = (part for span in _walk(tokens, content) for part in _with_bare_links(span))
     return list(_in_source(spans, lines))
 
 
-def table_cells(row: Line, columns: int) -> list[list[Span]]:
-    """Cells beyond the header's count stay in the last one; markdown-it would drop them."""
-    bars = [part.start() for part in _CELL_PARTS.finditer(row.text) if part[0] == "|"]
-    start, end = len(row.text) - len(row.text.lstrip()), len(row.text.rstrip())
-    if bars and bars[0] == start:
-        start = bars.pop(0) + 1
-    if bars and bars[-1] == end - 1:
-        end = bars.pop()
-    bars = bars[: columns - 1]
+def table_cells(row: Line, columns: int, references: References) -> list[list[Span]]:
     cells = []
-    for left, right in zip([start] + [bar + 1 for bar in bars], [*bars, end], strict=True):
-        text = row.text[left:right].lstrip()
-        cells.append(markdown_spans([Line(row.offset + right - len(text), text.rstrip())]))
+    for start, end in cell_ranges(row.text, columns):
+        text = row.text[start:end].lstrip()
+        line = Line(row.offset + end - len(text), text.rstrip())
+        spans = markdown_spans([line], references, cell=True)
+        cells.append([part for span in spans for part in _without_bar_escapes(span)])
     return cells + [[] for _ in range(columns - len(cells))]
+
+
+def _without_bar_escapes(span: Span) -> Iterator[Span]:
+    """In a table, \\| is a bar in code and formulas too."""
+    if span.kind == "text" or "\\|" not in span.text:
+        yield span
+    elif span.kind == "code":
+        offset = span.offset
+        for text in re.split(r"\\(?=\|)", span.text):
+            if text:
+                yield span._replace(text=text, offset=offset)
+            offset += len(text) + 1
+    elif _MEANS_DOUBLE_BARS.search(span.tex):
+        yield span
+    else:
+        yield span._replace(tex=span.tex.replace("\\|", "|"))
 
 
 def _walk(tokens: list[Token], content: str) -> Iterator[Span]:
@@ -79,7 +102,9 @@ def _walk(tokens: list[Token], content: str) -> Iterator[Span]:
             cursor += len(token.markup)
         elif token.content or token.type != "text":
             span, cursor = _leaf(token, content, cursor)
-            yield span._replace(styles=frozenset(styles), link=link, title=title)
+            if link:
+                span = span._replace(link=link, title=title)
+            yield span._replace(styles=frozenset(styles))
 
 
 def _leaf(token: Token, content: str, cursor: int) -> tuple[Span, int]:
@@ -87,6 +112,11 @@ def _leaf(token: Token, content: str, cursor: int) -> tuple[Span, int]:
         case "maths" | "display_maths":
             span = Span(token.markup, cursor, token.type, tex=token.content)
             return span, cursor + len(token.markup)
+        case "citation":
+            link, title = str(token.attrs["href"]), str(token.attrs["title"])
+            return Span(token.content, cursor, link=link, title=title), cursor + len(token.content)
+        case _ if token.type == "line_break" or token.info == "entity":
+            return Span(token.content, cursor), cursor + len(token.markup)
         case "code_inline":
             start = cursor + len(token.markup)
             # One space on each side is padding, and the parser has taken it off.
@@ -114,12 +144,16 @@ def _with_bare_links(span: Span) -> Iterator[Span]:
 
 def _in_source(spans: Iterator[Span], lines: Sequence[Line]) -> Iterator[Span]:
     """From offsets in the joined lines to offsets in the source, splitting text at line ends."""
-    row, row_start = 0, 0
+    starts = list(accumulate((len(line.text) + 1 for line in lines), initial=0))
+
+    def in_source(position: int) -> int:
+        row = min(bisect_right(starts, position), len(lines)) - 1
+        return lines[row].offset + position - starts[row]
+
     for span in spans:
         position = span.offset
         for text in re.findall(r".*\n|.+", span.text) if span.kind == "text" else [span.text]:
-            while row + 1 < len(lines) and position > row_start + len(lines[row].text):
-                row_start += len(lines[row].text) + 1
-                row += 1
-            yield span._replace(text=text, offset=lines[row].offset + position - row_start)
+            offset = in_source(position)
             position += len(text)
+            skipped = in_source(position) - offset - len(text) if span.tex else 0
+            yield span._replace(text=text, offset=offset, skipped=skipped)

@@ -17,10 +17,13 @@ CELL_PADDING_EMS = 0.75
 
 
 class Box:
-    """A rule, and the base of the rest. The sheet sets `left` and `top`."""
+    """A horizontal rule, and the base class of the other boxes. The sheet sets `left` and `top`."""
 
-    def __init__(self, block: Block, look: Look, passages: Sequence[Passage] = ()) -> None:
+    def __init__(
+        self, block: Block, look: Look, mirrored: bool, passages: Sequence[Passage] = ()
+    ) -> None:
         self.block, self.look, self.passages = block, look, passages
+        self.mirrored = mirrored  # its marks, its text and its first column are on the right
         self.left = self.top = self.width = self.height = 0
 
     @property
@@ -49,19 +52,19 @@ class TextBox(Box):
         passage, indent, overlap = self.passages[0], 0.0, 0
         if self.block.joined and isinstance(previous, TextBox):
             x, top = previous.passages[0].ending
-            mirrored = passage.right_to_left or previous.passages[0].right_to_left
-            if not mirrored and (x == 0 or x + passage.first_word_width() <= width):
+            aligned = previous.passages[0].right_to_left == passage.right_to_left == self.mirrored
+            if aligned and (x == 0 or x + passage.first_word_width() <= width):
                 indent, overlap = x, previous.height - top
-        passage.wrap(width, indent)
+        passage.wrap(width, indent, "r" if self.mirrored else "l", centre_formulas=True)
         self.width, self.height = width, passage.height
         return overlap
 
     def paint_ground(self, painter: QPainter, continued: bool) -> None:
-        """Prose lies on the page itself."""
+        """Prose has no background."""
 
 
 class CodeBox(Box):
-    """Its last piece is padded below, in the gap that follows it."""
+    """A piece of a listing. The last one paints its bottom padding in the gap below it."""
 
     _coloured = False
 
@@ -75,7 +78,7 @@ class CodeBox(Box):
 
     def paint_ground(self, painter: QPainter, continued: bool) -> None:
         theme, radius = self.look.theme, self.look.theme.radius + 2
-        if not self._coloured:  # only what is scrolled to is ever lexed
+        if not self._coloured:  # lexing is slow, so it waits until the box is in view
             self.passages[0].colour(colour_runs(self.block.text, self.block.detail, theme))
             self._coloured = True
         height = self.height + (0 if continued else self.look.ems(CODE_PADDING_EMS))
@@ -118,12 +121,14 @@ class RowBox(Box):
 
     def arrange(self, width: int, previous: Box | None) -> int:
         x, margin = 0, self.look.ems(0.4)
+        self.width = width if self.mirrored else sum(self.columns)
         for cell, column, align in zip(self.passages, self.columns, self.block.detail, strict=True):
             padding = min(self.look.ems(CELL_PADDING_EMS), column // 4)
+            align = "r" if self.mirrored and align == "l" else align
             cell.wrap(max(column - 2 * padding, 4), align=align)
-            cell.origin = QPointF(x + padding, margin)
+            cell.origin = QPointF((width - x - column if self.mirrored else x) + padding, margin)
             x += column
-        self.width, self.height = x, max(cell.height for cell in self.passages) + 2 * margin
+        self.height = max(cell.height for cell in self.passages) + 2 * margin
         return 0
 
     def paint_ground(self, painter: QPainter, continued: bool) -> None:

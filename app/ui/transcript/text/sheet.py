@@ -1,14 +1,15 @@
-"""A document's boxes, stacked. Work is done from the first change on, or for what is in view."""
+"""Stacks a document's boxes, and maps between points and source offsets across them."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from functools import partial
 
+from markdown_it.common.utils import normalizeReference
 from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtGui import QFont
 
-from app.ui.transcript.markdown.blocks import BULLET, QUOTE, Block
+from app.ui.transcript.markdown.blocks import BULLET, DONE, QUOTE, TO_DO, Block
 from app.ui.transcript.markdown.document import Document
-from app.ui.transcript.markdown.spans import Span, table_cells
+from app.ui.transcript.markdown.spans import Span
 from app.ui.transcript.text.boxes import (
     CODE_PADDING_EMS,
     Box,
@@ -17,21 +18,21 @@ from app.ui.transcript.text.boxes import (
     TextBox,
     share_columns,
 )
-from app.ui.transcript.text.formulas import Formulas, Picture
+from app.ui.transcript.text.characters import has_right_to_left, reads_right_to_left
 from app.ui.transcript.text.look import Look
 from app.ui.transcript.text.passage import Passage
 
 MEASURED_ROWS = 24  # of a table; later rows take the columns as they are
+SHORT_ITEM_WORDS = 4  # a name or a term this long does not set the direction of its list or table
 
 
 class Sheet:
-    def __init__(self, document: Document, look: Look, formulas: Formulas, ink: str) -> None:
+    def __init__(self, document: Document, look: Look, ink: str) -> None:
         self.boxes: list[Box] = []
         self.look, self.ink = look, ink
-        self._document, self._formulas = document, formulas
-        self._awaited: set[Span] = set()  # formulas that are being typeset
-        self._width = 0
-        self._arranged = 0
+        self.width = 0
+        self._document, self._references = document, document.references
+        self._arranged = 0  # this many leading boxes are in place
         self.follow(0)
 
     @property
@@ -39,45 +40,41 @@ class Sheet:
         return self.boxes[-1].bottom + self._padding(self.boxes[-1].block) if self.boxes else 0
 
     def follow(self, unchanged: int) -> None:
-        """Takes up the document's blocks after the unchanged ones."""
-        self.boxes[unchanged:] = map(self._box, self._document.blocks[unchanged:])
+        """Makes boxes for the document's blocks after the unchanged ones."""
+        del self.boxes[unchanged:]
         self._arranged = min(self._arranged, unchanged)
-
-    def take_formulas(self) -> bool:
-        """Makes boxes again whose formulas are now typeset. Returns whether there were any."""
-        done = {span for span in self._awaited if not self._formulas.is_pending(span, self.ink)}
-        self._awaited -= done
-        for index in {self.index_at(span.offset) for span in done} - {-1}:
-            self.boxes[index] = self._box(self.boxes[index].block)
-            self._arranged = min(self._arranged, index)
-        return bool(done)
+        if self._document.references is not self._references:
+            self._relink()
+        for block in self._document.blocks[unchanged:]:
+            above = self.boxes[-1] if self.boxes else None
+            self.boxes.append(self._box(block, _is_mirrored(block, above)))
 
     def arrange(self, width: int) -> int:
         """Returns the index of the first box that it had to touch."""
-        start = self._table_start(self._arranged) if width == self._width else 0
-        self._width, self._arranged = width, len(self.boxes)
+        start = self._table_start(self._arranged) if width == self.width else 0
+        self.width, self._arranged = width, len(self.boxes)
         previous = self.boxes[start - 1] if start else None
         for index in range(start, len(self.boxes)):
             box = self.boxes[index]
-            box.left = self.indent(box.block.nest)
+            indent = self.indent(box.block.nest)
+            box.left = 0 if box.mirrored else indent
             if isinstance(box, RowBox):
-                box.columns = self._columns(index, width - box.left)
-            overlap = box.arrange(width - box.left, previous)
+                box.columns = self._columns(index, width - indent)
+            overlap = box.arrange(width - indent, previous)
             box.top = previous.bottom + self._gap(previous.block, box.block) if previous else 0
             box.top -= overlap
             previous = box
         return start
 
     def seam_above(self, index: int) -> int:
-        """Nothing above this height changes with the box: its neighbour's last line may."""
+        """Where to repaint from when a box changes. It may share a line with the box above."""
         if index == 0:
             return 0
         above = self.boxes[index - 1]
         return above.top + (above.passages[0].ending[1] if above.passages else 0)
 
     def indent(self, nest: Sequence[str]) -> int:
-        ems = sum(1.1 if mark == QUOTE else max(1.75, 0.62 * len(mark) - 0.11) for mark in nest)
-        return min(self.look.ems(ems), self._width * 2 // 3)
+        return min(round(sum(map(self.look.indent, nest))), self.width * 2 // 3)
 
     def index_at(self, source_offset: int) -> int:
         return bisect_right(self.boxes, source_offset, key=lambda box: box.block.start) - 1
@@ -96,15 +93,19 @@ class Sheet:
         last = bisect_right(self.boxes, bottom, key=lambda box: box.top)
         return range(max(first - 1, 0), min(last + 1, len(self.boxes)))
 
+    def spans(self) -> Iterator[Span]:
+        return (span for box in self.boxes for passage in box.passages for span in passage.spans)
+
     def span_at(self, point: QPointF) -> tuple[Span, int] | None:
         hits = (passage.span_at(local) for passage, local in self._passages_near(point))
         return next(filter(None, hits), None)
 
     def offset_near(self, point: QPointF) -> int:
-        if hit := self.span_at(point):
-            candidates = [p for p in self._passages_near(point) if p[0].span_at(p[1]) == hit]
-        else:
-            candidates = [p for p in self._passages_near(point) if _is_past(*p)][::-1]
+        near = list(self._passages_near(point))
+        candidates = [(passage, local) for passage, local in near if passage.span_at(local)]
+        if not candidates:  # the last passage that begins above the point and left of it
+            candidates = [(passage, local) for passage, local in near if _is_past(passage, local)]
+            candidates.reverse()
         offsets = (passage.offset_near(local) for passage, local in candidates)
         return next((offset for offset in offsets if offset is not None), 0)
 
@@ -119,26 +120,39 @@ class Sheet:
             previous = block
         return "".join(parts).strip("\t") if previous and previous.kind == "row" else "".join(parts)
 
-    def _box(self, block: Block) -> Box:
-        look = self.look
-        passage = partial(Passage, look=look, picture_of=self._picture)
-        match block.kind:
-            case "rule":
-                return Box(block, look)
-            case "code":
-                return CodeBox(block, look, [passage(self._document.spans(block), look.code)])
-            case "row":
-                font = look.table if block.joined else look.table_header
-                cells = table_cells(block.lines[0], len(block.detail))
-                return RowBox(block, look, [passage(cell, font) for cell in cells])
-        font = look.heading(block.detail) if block.kind == "heading" else look.body
-        return TextBox(block, look, [passage(self._document.spans(block), font)])
+    def _relink(self) -> None:
+        """A link's definition comes after its uses, whose boxes must then be made again."""
+        old, new = self._references, self._document.references
+        changed = [label for label in {*old, *new} if old.get(label) != new.get(label)]
+        self._references = new
+        for index, box in enumerate(self.boxes):
+            if any("]" in line.text for line in box.block.lines):
+                text = normalizeReference(box.block.text)
+                if any(f"[{label}]" in text for label in changed):
+                    self.boxes[index] = self._box(box.block, box.mirrored)
+                    self._arranged = min(self._arranged, index)
 
-    def _picture(self, span: Span) -> Picture | None:
-        picture = self._formulas.picture(span, self.ink)
-        if self._formulas.is_pending(span, self.ink):
-            self._awaited.add(span)
-        return picture
+    def _box(self, block: Block, mirrored: bool) -> Box:
+        look, document = self.look, self._document
+        if block.kind == "rule":
+            return Box(block, look, mirrored)
+        if block.kind == "code":
+            code = Passage(document.spans(block), look.code, look, self.ink)
+            return CodeBox(block, look, mirrored, [code])
+        if block.kind == "row":
+            font = look.table if block.joined else look.table_header
+            cells = [self._passage(cell, font, mirrored) for cell in document.cells(block)]
+            return RowBox(block, look, mirrored, cells)
+        font = look.heading(block.detail) if block.kind == "heading" else look.body
+        return TextBox(
+            block, look, mirrored, [self._passage(document.spans(block), font, mirrored)]
+        )
+
+    def _passage(self, spans: Sequence[Span], font: QFont, mirrored: bool) -> Passage:
+        """An English item of an Arabic list is set on the right, but reads left to right."""
+        text = "".join(span.text for span in spans if span.kind == "text")
+        right_to_left = has_right_to_left(text) and reads_right_to_left(text, mirrored)
+        return Passage(spans, font, self.look, self.ink, right_to_left)
 
     def _padding(self, block: Block) -> int:
         return self.look.ems(CODE_PADDING_EMS) if block.kind == "code" else 0
@@ -150,7 +164,9 @@ class Sheet:
             ems = 1.1
         elif above.kind == "heading":
             ems = 0.4
-        elif _is_next_item(above, block) and above.kind == "paragraph":
+        elif _is_next_line(above, block) or (
+            _is_next_item(above, block) and above.kind == "paragraph"
+        ):
             ems = 0.3
         else:
             ems = 0.8
@@ -180,14 +196,31 @@ class Sheet:
     def _passages_near(self, point: QPointF) -> Iterator[tuple[Passage, QPointF]]:
         for index in self.between(point.y(), point.y()):
             box = self.boxes[index]
-            for passage in box.passages:
-                x = max(point.x() - box.left, box.passages[0].origin.x())
+            passages = box.passages[::-1] if box.mirrored else box.passages
+            for passage in passages:
+                x = max(point.x() - box.left, passages[0].origin.x())
                 yield passage, QPointF(x, point.y() - box.top)
 
 
 def _is_past(passage: Passage, point: QPointF) -> bool:
-    """Whether reading order reaches the passage before the point."""
     return point.y() >= passage.origin.y() and point.x() >= passage.origin.x()
+
+
+def _is_mirrored(block: Block, above: Box | None) -> bool:
+    """A paragraph, a table, a list or a quote keeps the direction that it began with."""
+    if above is None:
+        return block.kind != "code" and reads_right_to_left(block.text, None)
+    same_list = _is_next_item(above.block, block) and block.nest[0] != QUOTE != above.block.nest[0]
+    if block.joined or block.kind == "code" or block.opens < len(block.nest) or same_list:
+        return above.mirrored
+    tolerant = block.kind == "row" or (block.nest and block.nest[0] != QUOTE)
+    return reads_right_to_left(block.text, above.mirrored, SHORT_ITEM_WORDS if tolerant else 0)
+
+
+def _is_next_line(above: Block, block: Block) -> bool:
+    """Whether a formula or a link's definition parted what was written as one paragraph."""
+    prose = {above.kind, block.kind} <= {"paragraph", "definition"} and not block.opens
+    return prose and bool(above.lines) and above.lines[-1].end + 1 == block.start
 
 
 def _is_next_item(above: Block, block: Block) -> bool:
@@ -197,12 +230,14 @@ def _is_next_item(above: Block, block: Block) -> bool:
 def _separator(above: Block, block: Block) -> str:
     if block.joined:
         return "\n" if block.kind in ("code", "row") else ""
-    return "\n" if _is_next_item(above, block) else "\n\n"
+    return "\n" if _is_next_item(above, block) or _is_next_line(above, block) else "\n\n"
 
 
 def _marks(block: Block) -> str:
     held = len(block.nest) - block.opens
     marks = ["-" if mark == BULLET else mark for mark in block.nest[held:] if mark != QUOTE]
+    if marks and marks[-1] in (TO_DO, DONE) and not (len(marks) > 1 and marks[-2][0].isdigit()):
+        marks.insert(-1, "-")
     return "  " * held + " ".join(marks) + " " if marks else ""
 
 
