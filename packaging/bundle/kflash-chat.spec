@@ -55,9 +55,6 @@ analysis = Analysis(
     datas=[
         *collect_data_files("app", excludes=["**/*.cpp", "**/*.h"]),
         *collect_data_files("mlx", includes=["lib/*.metallib"]),
-        *collect_data_files("latex2mathml"),
-        *collect_data_files("ziafont"),
-        *collect_data_files("ziamath"),
         *copy_metadata("kflash-chat", recursive=True),
     ],
     # The app lists the model families that mlx-lm supports by their files.
