@@ -1,5 +1,6 @@
 """`kflash-chat read`: the text that attaching a file would put in a prompt."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +22,9 @@ def command(
     from app.chats.attachments import read_attachment
 
     attachment = read_attachment(file)
-    print(attachment.text.removesuffix("\n"), flush=True)
+    # As UTF-8 in any locale, since the point is to see every character.
+    sys.stdout.buffer.write(attachment.text.removesuffix("\n").encode() + b"\n")
+    sys.stdout.buffer.flush()
     status = Status()
     for notice in attachment.notices:
         status.notice(notice)

@@ -1,3 +1,5 @@
+import io
+
 from app.cli.main import run
 from tests.chats.attachments.samples import FILES
 
@@ -8,6 +10,13 @@ def test_the_text_goes_to_stdout_and_notices_to_stderr(capsys):
         "Cover letter: the invoice is on page 2.\n",
         "Note: Page 2 has no text. It may be scanned or blank.\n",
     )
+
+
+def test_an_ascii_locale_loses_no_character(monkeypatch):
+    out = io.TextIOWrapper(io.BytesIO(), "ascii", "replace")
+    monkeypatch.setattr("sys.stdout", out)
+    assert run(["read", str(FILES / "comment-big5.c")]) == 0
+    assert out.buffer.getvalue() == (FILES / "comment-big5.c.right").read_bytes()
 
 
 def test_a_refusal_is_one_line(tmp_path, capsys):

@@ -31,8 +31,8 @@ log = logging.getLogger(__name__)
 def convert(name: str, data: bytes, cancelled: Callable[[], bool]) -> Attachment:
     import psutil
 
-    # A quarter of the time at least and all of it from 3 MB, so a small file that hangs ends soon.
-    seconds = limits.ATTACHMENT_SECONDS * min(1, (1 + len(data) / 10**6) / 4)
+    # A third of the time at least and all of it from 2 MB, so a small file that hangs ends soon.
+    seconds = limits.ATTACHMENT_SECONDS * min(1, (1 + len(data) / 10**6) / 3)
     deadline = time.monotonic() + seconds
     with _start() as child, ThreadPoolExecutor(1, "attachment") as pipes:
         try:

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 # What a terminal acts on and does not show: colours and cursor moves, then titles and links.
-_TERMINAL_CODE = r"(?:\x1b\(B)?\x1b\[[0-?]*+[ -/]*+[@-~]|\x1b\][^\x07\x1b\n]*+(?:\x07|\x1b\\)"
+_TERMINAL_CODE = r"\x1b(?:(?:\(B\x1b)?\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\))"
 _CODES_IN_TEXT = re.compile(_TERMINAL_CODE)
 _CODES_IN_BYTES = re.compile(_TERMINAL_CODE.encode())
 _END_OF_FILE = "\x1a"  # DOS tools end a file with it

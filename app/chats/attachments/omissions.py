@@ -43,6 +43,7 @@ _CONTENT_PART = re.compile(
     r"content\.xml|word/(document\d*|footnotes|endnotes)\.xml|ppt/(slides|notesSlides)/[^/]*\.xml"
     r"|xl/(sharedStrings|worksheets/[^/]*)\.xml"
 )
+_HIDDEN_OR_FORMULA = re.compile(rb"hidden=.[1t]|[<:]f[\s/>]")  # far quicker than parsing a sheet
 _TRUE = ("1", "true")
 
 
@@ -128,7 +129,7 @@ def _in_workbook(parts: Parts) -> Iterator[str]:
         one, many = "A hidden sheet was left out: {names}.", "Hidden sheets were left out: {names}."
         yield (many if hidden[1:] else one).format(names=names)
     for part, content in parts.items():
-        if re.fullmatch(r"xl/worksheets/[^/]*\.xml", part):
+        if re.fullmatch(r"xl/worksheets/[^/]*\.xml", part) and _HIDDEN_OR_FORMULA.search(content):
             yield from _in_sheet(content)
     if _has_text(parts, r"xl/drawings/[^/]*\.xml"):
         yield _TEXT_BOXES

@@ -23,7 +23,7 @@ _NOT_NOTES = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP)  # a pop-up repeats its
 
 def read_pdf(name: str, data: bytes) -> Attachment:
     # PDFium would repair a file that is cut off, and give what is left without a word.
-    if data.rfind(b"endobj") > max(data.rfind(b"startxref"), data.rfind(b"%%EOF")):
+    if data.rfind(b" 0 obj") > max(data.rfind(b"startxref"), data.rfind(b"%%EOF")):
         raise refusals.damaged(name)
     try:
         with pdfium.PdfDocument(data) as pdf:

@@ -114,6 +114,7 @@ def test_full_rows_and_prose_stay_as_they_are():
         (pdf("", PICTURE), "scanned"),
         ((FILES / "locked.pdf").read_bytes(), "encrypted"),
         (pdf(line("One"), line("Two")).partition(b"(Two)")[0], "damaged"),
+        (pdf(line("Before an update")) + b"9 0 obj\n<< /Le", "damaged"),
         (b"%PDF-1.7\nnothing", "damaged"),
         (bytes(1000), "damaged"),
     ],
