@@ -1,5 +1,6 @@
 """Gathers the licence of everything that goes into a bundle."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -52,7 +53,22 @@ def _package_notice(distribution: metadata.Distribution) -> str:
         for file in distribution.files or ()
         if LICENCE_FILE.search(str(file)) and file.suffix not in (".py", ".pyc")
     ]
+    texts += [
+        _compiled_in(Path(file.locate()))
+        for file in distribution.files or ()
+        if file.match("sboms/*.cyclonedx.json")
+    ]
     return "\n\n".join([f"{distribution.name} {distribution.version}: {licence}", *texts])
+
+
+def _compiled_in(bill_of_materials: Path) -> str:
+    """A wheel that is built from Rust lists its crates, though it holds none of their licences."""
+    lines = ["Built from:"]
+    for part in json.loads(bill_of_materials.read_bytes()).get("components", ()):
+        licences = ", ".join(each.get("expression", "") for each in part.get("licenses", ()))
+        author = f", by {part['author']}" if "author" in part else ""
+        lines.append(f"  {part['name']} {part.get('version', '')}: {licences}{author}")
+    return "\n".join(lines)
 
 
 def _system_notices(binaries: Iterable[str]) -> list[str]:
