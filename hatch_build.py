@@ -30,7 +30,11 @@ ISA_FLAGS = {
         "avx2": ["-mavx2", "-mfma", "-mf16c"],
         "avx512_vnni": ["-mfma", *(f"-mavx512{part}" for part in ("f", "vl", "bw", "dq", "vnni"))],
     },
-    "aarch64": {"arm_dot": ["-march=armv8.2-a+dotprod"]},
+    # GCC's first scheduling pass moves loads so early that the sums no longer fit in registers.
+    "aarch64": {
+        "arm_dot": ["-march=armv8.2-a+dotprod", "-fno-schedule-insns"],
+        "arm_i8mm": ["-march=armv8.2-a+dotprod+i8mm", "-fno-schedule-insns"],
+    },
 }
 
 Units = dict[Path, list[str]]  # source files, each with its own flags

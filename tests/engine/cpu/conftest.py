@@ -8,7 +8,7 @@ else:
     collect_ignore_glob = ["test_*.py"]
 
 
-@pytest.fixture(scope="module", params=["avx512-vnni", "avx2", "arm-dot", "portable"])
+@pytest.fixture(scope="module", params=["avx512-vnni", "avx2", "arm-i8mm", "arm-dot", "portable"])
 def kernels(request):
     """The kernels on each instruction set that this CPU has."""
     load_cpu_kernels()  # a missing extension is a failure, not a skip

@@ -88,7 +88,7 @@ void check_projection(Machine& machine) {
   Arena arena;
   const Layer layers[] = {{machine, arena, format}, {machine, arena, format}};
   const Norm norm{random_floats(format.inputs), 1e-5f};
-  const int rows = one_of({1, 2, 3, 7, 9, 17, 140}), width = format.outputs;
+  const int rows = one_of({1, between(2, 12), between(2, 12), 25, 140}), width = format.outputs;
   const Floats x = random_floats(rows * format.inputs);
   auto expert_of = [&](int row) { return row * format.experts / rows; };
   auto run = [&](int first, int count, bool gated) {

@@ -45,10 +45,11 @@ def test_odd_shapes_under_sanitizers(sanitizers, tmp_path):
     assert "portable" in passed(check, "24")
 
 
-def test_arm_with_and_without_dot_products(tmp_path):
+def test_arm_cpus_of_three_ages(tmp_path):
     need("qemu-aarch64")
     check = build(["aarch64-linux-gnu-g++", "-static"], "aarch64", tmp_path)
-    assert passed("qemu-aarch64", "-cpu", "neoverse-n1", check, "40") == ["arm-dot", "portable"]
+    assert passed("qemu-aarch64", "-cpu", "max", check, "60") == ["arm-i8mm", "arm-dot", "portable"]
+    assert passed("qemu-aarch64", "-cpu", "neoverse-n1", check, "4") == ["arm-dot", "portable"]
     assert passed("qemu-aarch64", "-cpu", "cortex-a53", check, "4") == ["portable"]
 
 

@@ -68,6 +68,17 @@ def test_activations_that_need_no_rounding_give_exact_products(kernels, format):
     assert_near(ours(mx.array(x)), stock(mx.array(x)), 2e-5)
 
 
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("group", [32, 64, 128])
+def test_the_largest_products_do_not_overflow(kernels, bits, group):
+    layer = nn.QuantizedLinear(128, 32, False, group, bits)
+    layer.weight = mx.full(layer.weight.shape, 0xFFFFFFFF, mx.uint32)
+    layer.weight[::2] = 0
+    ours, stock = pair(kernels, layer)
+    x = mx.array([[1.0] * 128, [-1.0] * 128, [1.0, 1.0, -1.0, -1.0] * 32])
+    assert_near(ours(x), stock(x), 2e-5)
+
+
 @quick
 @given(formats, st.integers(1, 300), st.data())
 def test_a_row_has_the_same_bits_in_any_company(kernels, format, rows, data):

@@ -252,7 +252,7 @@ std::optional<mx::array> fuse_linears(const std::vector<mx::array>& outputs, boo
     const auto* part = pending<LinearKernel>(output);
     if (!part || part->matrices.size() > 1 || output.inputs()[0].id() != rows.id() ||
         part->machine != first->machine || part->norm != first->norm || part->rows != first->rows ||
-        part->matrices[0]->group != first->matrices[0]->group) {
+        part->matrices[0]->rounding() != first->matrices[0]->rounding()) {
       return std::nullopt;
     }
     fused->matrices.push_back(part->matrices[0]);

@@ -5,7 +5,7 @@
 namespace kflash {
 namespace {
 
-constexpr int kPrefetchBytes = 4096;
+constexpr size_t kPrefetchBytes = 16 << 10;  // more than memory delivers while one read waits
 constexpr int kBatchRows = 128;  // their rounded activations should stay in the core's cache
 
 // Consecutive routes to one expert. The quantized product takes them a panel at a time.
@@ -22,6 +22,7 @@ class Projector {
         isa_(machine.isa),
         projection_(projection),
         format_(*projection.matrices[0]),
+        rounding_(format_.rounding()),
         routes_(routes) {}
 
   void run() {
@@ -47,10 +48,10 @@ class Projector {
   }
 
   void prepare_rows() {
-    thread_local Scratch<Block> blocks;
+    thread_local Scratch<char> blocks;
     thread_local Scratch<float> floats;
     const size_t size = routes_.size() * format_.inputs;
-    if (format_.bits) blocks_ = blocks.reserve(size / kBlock);
+    if (format_.bits) blocks_ = blocks.reserve(routes_.size() * row_bytes());
     if (!format_.bits) floats_ = floats.reserve(size);
     machine_.each_row(routes_.size(), format_.inputs, [&](int route) { prepare_row(route); });
   }
@@ -68,11 +69,15 @@ class Projector {
     const Batch& batch = *std::partition_point(batches_.begin(), batches_.end(),
                                                [&](auto& b) { return b.first + b.rows <= route; });
     const int panel = batch.panel_of(route), start = batch.panel_start(panel);
-    isa_.round_row(x, size, format_.group, panel_at(start) + (route - start),
-                   batch.panel_start(panel + 1) - start);
+    const int bytes = block_bytes(rounding_.block);
+    isa_.round_row(x, size, rounding_, panel_at(start) + (route - start) * bytes,
+                   (batch.panel_start(panel + 1) - start) * bytes);
   }
 
-  Block* panel_at(int route) const { return blocks_ + size_t(route) * (format_.inputs / kBlock); }
+  size_t row_bytes() const {
+    return format_.inputs / rounding_.block * block_bytes(rounding_.block);
+  }
+  char* panel_at(int route) const { return blocks_ + route * row_bytes(); }
 
   void finish_tile(const Batch& batch, int tile) const {
     thread_local Scratch<float> results;
@@ -106,7 +111,8 @@ class Projector {
     const char* weights = matrix.tile(expert, tile);
     // Later rows find this tile in the cache, so all of them share in fetching the next one and
     // memory never waits for arithmetic.
-    const char* ahead = weights + (batch.panels == 1 ? kPrefetchBytes : matrix.tile_bytes);
+    const char* ahead =
+        weights + std::max(kPrefetchBytes, batch.panels > 1 ? matrix.tile_bytes : 0);
     if (matrix.bits) {
       multiply_panels(matrix, batch, weights, ahead, out);
     } else {
@@ -123,12 +129,12 @@ class Projector {
 
   void multiply_panels(const Matrix& matrix, const Batch& batch, const char* weights,
                        const char* ahead, float* out) const {
-    const int blocks = matrix.inputs / kBlock;
-    const int step = ceil_div(int(matrix.tile_bytes), blocks * batch.panels);
-    for (int panel = 0; panel < batch.panels; ++panel, ahead += step * blocks) {
+    const int step = ceil_div(kCacheLine, batch.panels);
+    const size_t share = matrix.tile_bytes / batch.panels;
+    for (int panel = 0; panel < batch.panels; ++panel, ahead += share) {
       const int start = batch.panel_start(panel);
-      isa_.tile_product({weights, matrix.inputs, matrix.bits, matrix.group, matrix.type,
-                         panel_at(start), batch.panel_start(panel + 1) - start,
+      isa_.tile_product({weights, matrix.inputs, rounding_, matrix.type, panel_at(start),
+                         batch.panel_start(panel + 1) - start,
                          out + (start - batch.first) * isa_.tile, ahead, step});
     }
   }
@@ -137,9 +143,10 @@ class Projector {
   const Isa& isa_;
   const Projection& projection_;
   const Format& format_;
+  const Rounding rounding_;
   std::span<const Route> routes_;
   std::vector<Batch> batches_;
-  Block* blocks_ = nullptr;
+  char* blocks_ = nullptr;
   float* floats_ = nullptr;
 };
 

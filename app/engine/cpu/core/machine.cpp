@@ -14,7 +14,9 @@ std::vector<const Isa*> supported_isas() {
   if (__builtin_cpu_supports("avx512vnni")) isas.push_back(&kAvx512Vnni);
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) isas.push_back(&kAvx2);
 #elif defined(__aarch64__)
-  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) isas.push_back(&kArmDot);
+  const bool has_dot = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+  if (has_dot && getauxval(AT_HWCAP2) & HWCAP2_I8MM) isas.push_back(&kArmI8mm);
+  if (has_dot) isas.push_back(&kArmDot);
 #endif
   isas.push_back(&kPortable);
   return isas;

@@ -7,8 +7,8 @@
 namespace kflash {
 namespace {
 
-constexpr int kTileVectors = 2, kPanelRows = 4, kFloatRows = 3;
-constexpr int kByteCentre = 128;
+constexpr int kTileVectors = 2, kPanelRows = 6, kFloatRows = 3;
+constexpr int kNibbleCentre = 8, kByteCentre = 128;
 
 KFLASH_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 KFLASH_INLINE Floats from_f16(Halves x) { return _mm256_cvtph_ps((__m128i)x); }
@@ -40,7 +40,7 @@ KFLASH_INLINE Ints add_pairs(__m256i shorts) {
 template <int Bits>
 KFLASH_INLINE Ints dot(Ints sums, Words weights, Ints x) {
   if constexpr (Bits == 4) {
-    // A block's sums fit in 16 bits: 16 products of at most 15 * 127.
+    // Once centred, a block's sums fit in 16 bits: 32 products of at most 8 * 127.
     __m256i products = _mm256_maddubs_epi16((__m256i)weights, (__m256i)x);
     sums = (Ints)_mm256_add_epi16((__m256i)sums, products);
   } else {

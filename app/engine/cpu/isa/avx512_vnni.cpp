@@ -7,8 +7,8 @@
 namespace kflash {
 namespace {
 
-constexpr int kTileVectors = 2, kPanelRows = 8, kFloatRows = 6;
-constexpr int kByteCentre = 0;
+constexpr int kTileVectors = 2, kPanelRows = 12, kFloatRows = 6;
+constexpr int kNibbleCentre = 0, kByteCentre = 0;
 
 KFLASH_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 KFLASH_INLINE float largest(Floats x) { return _mm512_reduce_max_ps(x); }

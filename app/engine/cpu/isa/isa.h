@@ -13,25 +13,32 @@ enum class Float { f32, f16, bf16 };
 using Half = uint16_t;
 
 constexpr int kCacheLine = 64;
-constexpr int kBlock = 32;
 
-// Activations of one row, rounded to 8 bits.
-struct Block {
-  int8_t values[kBlock];
+// How a quantized matrix takes its inputs: rounded to 8 bits, `block` of them to one scale.
+struct Rounding {
+  int bits, group;  // of the weights
+  int block;        // 32, or at 4 bits 64; no more than a group
+  bool operator==(const Rounding&) const = default;
+};
+
+// Follows the bytes of each block of rounded activations.
+struct BlockTail {
   float scale;
-  float sum;  // of the rounded activations, from the start of the weights' group to here
+  float sum;      // of the rounded activations, from the start of the weights' group to here
+  int32_t start;  // what the block's integer sums start from
 };
 
 // `Isa::tile` output channels of a quantized matrix, times a panel of rows.
 struct TileProduct {
   const char* weights;  // for each group: its scales, its offsets, then [word][channel]
-  int inputs, bits, group;
+  int inputs;
+  Rounding rounding;
   Float scale_type;
-  const Block* panel;  // [block][row]
+  const char* panel;  // [block][row]
   int rows;
   float* out;         // [row][channel]
   const char* ahead;  // weights to prefetch meanwhile
-  int ahead_step;     // bytes of them for each block
+  int ahead_step;     // bytes of them for each cache line of codes that is read
 };
 
 // out[row][column] (+)= the sum over i of left[row][i] * right[i][column]
@@ -50,7 +57,7 @@ struct FloatProduct {
 struct Isa {
   const char* name;
   int lanes, tile, panel_rows;
-  void (*round_row)(const float* x, int size, int group, Block* out, int out_stride);
+  void (*round_row)(const float* x, int size, Rounding rounding, char* out, int out_stride);
   void (*tile_product)(const TileProduct&);
   void (*float_product)(const FloatProduct&);
   void (*add)(const float* a, const float* b, int size, float* out);
@@ -65,9 +72,12 @@ struct Isa {
 };
 
 // Each is compiled with its own flags, so none may be called before the CPU has been asked.
-extern const Isa kAvx512Vnni, kAvx2, kArmDot, kPortable;
+extern const Isa kAvx512Vnni, kAvx2, kArmI8mm, kArmDot, kPortable;
 
 // Static, or the linker could pick a copy compiled for instructions that this CPU lacks.
 static constexpr int size_of(Float type) { return type == Float::f32 ? 4 : 2; }
+static constexpr int block_bytes(int block) { return block + sizeof(BlockTail); }
+// Into the second-level cache, which can wait for more lines at once than the first.
+static inline void prefetch(const char* line) { __builtin_prefetch(line, 0, 2); }
 
 }  // namespace kflash

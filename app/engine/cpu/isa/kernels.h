@@ -3,7 +3,10 @@
 //   kTileVectors, kPanelRows   the registers' worth of channels and rows in a quantized product
 //   kFloatRows                 the same for rows in a float product
 //   dot, finish_dot            four byte products a lane, summed over one block
-//   kByteCentre                what `dot` subtracts from 8-bit weights
+//   kByteCentre                what `dot` subtracts from 8-bit codes
+//   kNibbleCentre              8 if `dot` sums 4-bit products in 16 bits, else 0. The sums then
+//                              start from -8 times the activations, so that they end in range.
+//   dot_pair, finish_pair      two rows at once, only with KFLASH_PAIRS_ROWS
 //   fma, largest, total, from_f16, to_f16, extend, to_bytes
 #pragma once
 

@@ -6,9 +6,10 @@ namespace kflash {
 namespace {
 
 constexpr int kTileVectors = 2, kPanelRows = 4, kFloatRows = 3;
-constexpr int kByteCentre = 0;
+constexpr int kNibbleCentre = 8, kByteCentre = 0;
 
 typedef int16_t Shorts __attribute__((vector_size(4 * kLanes)));
+typedef uint16_t Wrapping __attribute__((vector_size(4 * kLanes)));
 
 // Moves an exponent between the biases of float32 and float16, subnormals included.
 constexpr float kRebias = 0x1p112f;
@@ -41,8 +42,8 @@ template <int Bits>
 KFLASH_INLINE Ints dot(Ints sums, Words weights, Ints x) {
   Shorts even = (Shorts)(weights & 0x00FF00FF) * ((Shorts)((Words)x << 8) >> 8);
   Shorts odd = (Shorts)(weights >> 8 & 0x00FF00FF) * ((Shorts)x >> 8);
-  // At 4 bits a block's sums fit in 16: 16 products of at most 15 * 127.
-  if constexpr (Bits == 4) return (Ints)((Shorts)sums + even + odd);
+  // Once centred, a 4-bit block's sums fit in 16 bits: 32 products of at most 8 * 127.
+  if constexpr (Bits == 4) return (Ints)((Wrapping)sums + (Wrapping)(even + odd));
   return sums + add_pairs(even) + add_pairs(odd);
 }
 

@@ -3,77 +3,121 @@
 
 #include "rows.h"
 
-#define KFLASH_EACH(index, count) \
-  KFLASH_UNROLL                   \
-  for (int index = 0; index < (count); ++index)
-
 namespace kflash {
 namespace {
 
 constexpr int kTile = kTileVectors * kLanes;
 
+template <int Block>
+KFLASH_INLINE const BlockTail& tail_of(const char* blocks, int row) {
+  return *reinterpret_cast<const BlockTail*>(blocks + row * block_bytes(Block) + Block);
+}
+
+// The codes of inputs 4 * step to 4 * step + 3, a byte each, for one vector of channels.
+template <int Bits>
+KFLASH_INLINE Words codes_at(const char* weights, int step, int vector) {
+  const Words words = load<Words>(weights + (step * Bits / 8 * kTile + vector * kLanes) * 4);
+  return Bits == 4 ? words >> (step % 2 * 4) & 0x0F0F0F0F : words;
+}
+
 // Integer dot products of one block: each weight is unpacked once for all the rows.
-template <int Bits, int Rows>
-KFLASH_INLINE void dot_block(const char* weights, const Block* blocks,
-                             Ints (&sums)[Rows][kTileVectors]) {
-  constexpr int kStepsPerWord = 8 / Bits;
-  KFLASH_EACH(step, kBlock / 4) {
-    Words bytes[kTileVectors];
-    KFLASH_EACH(v, kTileVectors) {
-      bytes[v] = load<Words>(weights + (step / kStepsPerWord * kTile + v * kLanes) * 4);
-      if constexpr (Bits == 4) bytes[v] = bytes[v] >> (step % 2 * 4) & 0x0F0F0F0F;
+template <int Bits, int Block, int Rows>
+KFLASH_INLINE void dot_block(const char* weights, const char* blocks, const char*& ahead,
+                             int ahead_step, Ints (&sums)[Rows][kTileVectors]) {
+  int paired = 0;  // rows that `dot_pair` takes
+  KFLASH_EACH(row, Rows) {
+    const int32_t start = kNibbleCentre && Bits == 4 ? tail_of<Block>(blocks, row).start : 0;
+    KFLASH_EACH(v, kTileVectors) sums[row][v] = Ints{} + start;
+  }
+  KFLASH_EACH(step, Block / 4) {
+    // Spread out, since a burst of prefetches would stall the arithmetic behind it.
+    constexpr int kStepBytes = kTile * Bits / 2;
+    KFLASH_EACH(line, (step + 1) * kStepBytes / kCacheLine - step * kStepBytes / kCacheLine) {
+      prefetch(ahead);
+      ahead += ahead_step;
     }
+    Words codes[kTileVectors];
+    KFLASH_EACH(v, kTileVectors) codes[v] = codes_at<Bits>(weights, step, v);
+#ifdef KFLASH_PAIRS_ROWS
+    paired = Rows / 2 * 2;
+    KFLASH_EACH(pair, Rows / 2) {
+      if (step % 2 == 0) continue;
+      const char* x = blocks + 2 * pair * block_bytes(Block) + 4 * (step - 1);
+      KFLASH_EACH(v, kTileVectors) {
+        dot_pair<Bits>(sums[2 * pair][v], sums[2 * pair + 1][v],
+                       codes_at<Bits>(weights, step - 1, v), codes[v], x, x + block_bytes(Block));
+      }
+    }
+#endif
     KFLASH_EACH(row, Rows) {
-      Ints x = Ints{} + load<int32_t>(blocks[row].values + 4 * step);
-      KFLASH_EACH(v, kTileVectors) sums[row][v] = dot<Bits>(sums[row][v], bytes[v], x);
+      if (row < paired) continue;
+      const Ints x = Ints{} + load<int32_t>(blocks + row * block_bytes(Block) + 4 * step);
+      KFLASH_EACH(v, kTileVectors) sums[row][v] = dot<Bits>(sums[row][v], codes[v], x);
+    }
+  }
+#ifdef KFLASH_PAIRS_ROWS
+  KFLASH_EACH(pair, Rows / 2)
+    KFLASH_EACH(v, kTileVectors) finish_pair(sums[2 * pair][v], sums[2 * pair + 1][v]);
+#endif
+  KFLASH_EACH(row, Rows)
+    KFLASH_EACH(v, kTileVectors) sums[row][v] = finish_dot<Bits>(sums[row][v]);
+}
+
+// Adds one block's product to the totals, and with a group's last block its offsets too.
+template <int Bits, int Block, bool EndsGroup, int Rows>
+KFLASH_INLINE void add_block(const Ints (&sums)[Rows][kTileVectors], const char* header, Float type,
+                             const char* blocks, float* totals) {
+  constexpr int kCentre = Bits == 4 ? kNibbleCentre : kByteCentre;
+  // The totals stay in memory, which leaves the registers to the integer sums of more rows.
+  asm volatile("" : "+r"(totals));
+  KFLASH_EACH(v, kTileVectors) {
+    const Floats scale = load_as_floats(header + v * kLanes * size_of(type), type);
+    Floats offset = load_as_floats(header + (kTile + v * kLanes) * size_of(type), type);
+    if constexpr (kCentre) offset = fma(scale, splat(kCentre), offset);
+    KFLASH_EACH(row, Rows) {
+      const BlockTail& tail = tail_of<Block>(blocks, row);
+      float* at = totals + row * kTile + v * kLanes;
+      const Floats total = fma(to_floats(sums[row][v]), scale * tail.scale, load<Floats>(at));
+      store(at, EndsGroup ? fma(offset, splat(tail.sum), total) : total);
     }
   }
 }
 
-template <int Bits, int Rows>
+template <int Bits, int Block, int Rows>
 void tile_rows(const TileProduct& task) {
   if constexpr (Rows > 1) {
-    if (task.rows < Rows) return tile_rows<Bits, Rows - 1>(task);
+    if (task.rows < Rows) return tile_rows<Bits, Block, Rows - 1>(task);
   }
   const Float type = task.scale_type;
-  const int vector_bytes = kLanes * size_of(type), ahead_step = task.ahead_step;
-  const char *weights = task.weights, *ahead = task.ahead;
-  const Block* blocks = task.panel;
-  Floats totals[Rows][kTileVectors] = {};
-  for (int start = 0; start < task.inputs; start += task.group) {
+  const int header_bytes = 2 * kTile * size_of(type), ahead_step = task.ahead_step;
+  const int blocks_per_group = task.rounding.group / Block;
+  const char *weights = task.weights, *blocks = task.panel, *ahead = task.ahead;
+  float* const totals = task.out;
+  KFLASH_EACH(i, Rows * kTileVectors) store(totals + i * kLanes, Floats{});
+  for (int groups = task.inputs / task.rounding.group; groups; --groups) {
     const char* header = weights;
-    weights += 2 * kTileVectors * vector_bytes;
-    Floats scales[kTileVectors];
-    KFLASH_EACH(v, kTileVectors) scales[v] = load_as_floats(header + v * vector_bytes, type);
-    for (int done = 0; done < task.group; done += kBlock) {
-      for (int at = 0; at < ahead_step; at += kCacheLine) __builtin_prefetch(ahead + at);
-      ahead += ahead_step;
-      Ints sums[Rows][kTileVectors] = {};
-      dot_block<Bits, Rows>(weights, blocks, sums);
-      KFLASH_EACH(row, Rows)
-        KFLASH_EACH(v, kTileVectors) {
-          Floats sum = to_floats(finish_dot<Bits>(sums[row][v]));
-          totals[row][v] = fma(sum, scales[v] * blocks[row].scale, totals[row][v]);
-        }
-      weights += kTile * kBlock * Bits / 8;
-      blocks += Rows;
+    weights += header_bytes;
+    for (int at = 0; at < header_bytes; at += kCacheLine, ahead += ahead_step) {
+      prefetch(ahead);
     }
-    KFLASH_EACH(v, kTileVectors) {
-      Floats offset = load_as_floats(header + (kTileVectors + v) * vector_bytes, type);
-      if constexpr (Bits == 8 && kByteCentre) offset = fma(scales[v], splat(kByteCentre), offset);
-      KFLASH_EACH(row, Rows) {
-        totals[row][v] = fma(offset, splat(blocks[row - Rows].sum), totals[row][v]);
+    for (int left = blocks_per_group; left--;) {
+      Ints sums[Rows][kTileVectors];
+      dot_block<Bits, Block>(weights, blocks, ahead, ahead_step, sums);
+      if (left) {
+        add_block<Bits, Block, false>(sums, header, type, blocks, totals);
+      } else {
+        add_block<Bits, Block, true>(sums, header, type, blocks, totals);
       }
+      weights += kTile * Block * Bits / 8;
+      blocks += Rows * block_bytes(Block);
     }
   }
-  KFLASH_EACH(row, Rows)
-    KFLASH_EACH(v, kTileVectors) {
-      store(task.out + row * kTile + v * kLanes, totals[row][v]);
-    }
 }
 
 void tile_product(const TileProduct& task) {
-  task.bits == 4 ? tile_rows<4, kPanelRows>(task) : tile_rows<8, kPanelRows>(task);
+  const auto [bits, group, block] = task.rounding;
+  if (bits == 8) return tile_rows<8, 32, kPanelRows>(task);
+  block == 64 ? tile_rows<4, 64, kPanelRows>(task) : tile_rows<4, 32, kPanelRows>(task);
 }
 
 // The part of a float product that fits in the registers.
@@ -102,7 +146,7 @@ void float_patch(const FloatProduct& task, const Patch& patch) {
     Floats values[Vectors];
     KFLASH_EACH(v, Vectors) {
       if (v * kVectorBytes % kCacheLine == 0) {
-        __builtin_prefetch(ahead);
+        prefetch(ahead);
         ahead += patch.ahead_step;
       }
       values[v] = load_as_floats(right + v * kVectorBytes, Type);

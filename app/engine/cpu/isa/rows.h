@@ -29,25 +29,38 @@ KFLASH_INLINE Floats exp(Floats x) {
   return x < -60.f ? Floats{} : series * (Floats)(((Words)shifted + 127) << 23);
 }
 
-void round_row(const float* x, int size, int group, Block* out, int out_stride) {
+template <int Block>
+void round_blocks(const float* x, int size, Rounding rounding, char* out, int out_stride) {
   float sum = 0;
-  for (int start = 0; start < size; start += kBlock, out += out_stride) {
+  for (int start = 0; start < size; start += Block, out += out_stride) {
     Floats peaks{}, sums{};
     KFLASH_UNROLL
-    for (int i = 0; i < kBlock; i += kLanes) {
+    for (int i = 0; i < Block; i += kLanes) {
       peaks = max((Floats)(load<Words>(x + start + i) & 0x7FFFFFFF), peaks);
     }
-    float peak = largest(peaks);
-    Floats factor = splat(peak > 1e-30f ? 127 / peak : 0);
+    const float peak = largest(peaks), scale = peak * (1.f / 127);
+    const Floats factor = splat(peak > 1e-30f ? 127 / peak : 0);
     KFLASH_UNROLL
-    for (int i = 0; i < kBlock; i += kLanes) {
+    for (int i = 0; i < Block; i += kLanes) {
       Floats shifted = fma(load<Floats>(x + start + i), factor, splat(kRounder));
-      store(out->values + i, to_bytes((Ints)shifted - (Ints)splat(kRounder)));
+      store(out + i, to_bytes((Ints)shifted - (Ints)splat(kRounder)));
       sums += shifted - kRounder;  // carries a NaN to the output, as the bytes cannot
     }
-    out->scale = peak * (1.f / 127);
-    out->sum = sum = (start & (group - 1) ? sum : 0) + total(sums) * out->scale;
+    sum = (start & (rounding.group - 1) ? sum : 0) + total(sums) * scale;
+    BlockTail tail{scale, sum, 0};
+    if (kNibbleCentre && rounding.bits == 4) {
+      // Of every four bytes, the first two meet in one 16-bit sum and the last two in another.
+      const Ints starts = (Ints)fma(sums, splat(-kNibbleCentre), splat(kRounder));
+      uint32_t halves[2] = {};
+      for (int i = 0; i < kLanes; ++i) halves[i / 2 % 2] += starts[i];
+      tail.start = (halves[0] & 0xFFFF) | halves[1] << 16;
+    }
+    store(out + Block, tail);
   }
+}
+
+void round_row(const float* x, int size, Rounding rounding, char* out, int out_stride) {
+  (rounding.block == 64 ? round_blocks<64> : round_blocks<32>)(x, size, rounding, out, out_stride);
 }
 
 template <class Operation>

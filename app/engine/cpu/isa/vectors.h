@@ -7,7 +7,10 @@
 #include "isa.h"
 
 #define KFLASH_INLINE inline __attribute__((always_inline))
-#define KFLASH_UNROLL _Pragma("GCC unroll 16")
+#define KFLASH_UNROLL _Pragma("GCC unroll 32")
+#define KFLASH_EACH(index, count) \
+  KFLASH_UNROLL                   \
+  for (int index = 0; index < (count); ++index)
 
 namespace kflash {
 namespace {
