@@ -1,7 +1,7 @@
 """The few operations that differ between Metal, our CPU kernels and stock MLX."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -51,6 +51,12 @@ class KeyValueStore(Protocol):
         """What to evaluate so that everything committed has really been computed."""
 
 
+# Builds one pass over these stores, and returns its lazy logits, its tokens and its positions.
+PassBuilder = Callable[[Sequence[KeyValueStore]], tuple[mx.array, mx.array, mx.array]]
+# A recorded pass: tokens, positions, and each sequence's stores and tree, to lazy logits.
+Replay = Callable[[mx.array, mx.array, Sequence[Sequence[Any]], Sequence[Tree]], mx.array]
+
+
 class Kernels(Protocol):
     @property
     def name(self) -> str:
@@ -78,6 +84,9 @@ class Kernels(Protocol):
         """A kernel equal to this RoPE module, or None to run the module with rows as its batch."""
 
     def new_store(self, window: int | None) -> KeyValueStore: ...
+
+    def record(self, build: PassBuilder, layers: int) -> Replay | None:
+        """That pass, to run again on as many rows without building its graph; None if it cannot."""
 
     def gated_delta_tree(
         self,

@@ -32,6 +32,11 @@ class Machine:
     def store(self, window: int, /) -> Store:
         """A window of 0 sees the whole history."""
 
+    def record(
+        self, logits: mx.array, tokens: mx.array, positions: mx.array, stores: Sequence[Store], /
+    ) -> Replay | None:
+        """From the unevaluated graph of a pass; None if it has an operation that is not ours."""
+
     def gelu(self, x: mx.array, /) -> mx.array: ...
     def swiglu(self, gate: mx.array, x: mx.array, /) -> mx.array: ...
 
@@ -53,6 +58,17 @@ class RmsNorm:
 
 class Rope:
     def apply(self, x: mx.array, positions: mx.array, /) -> mx.array: ...
+
+class Replay:
+    def run(
+        self,
+        tokens: mx.array,
+        positions: mx.array,
+        stores: Sequence[Sequence[Store]],
+        parents: Sequence[Sequence[int]],
+        /,
+    ) -> mx.array:
+        """Lazy logits. `stores` and `parents` have an entry for each sequence."""
 
 class Store:
     @property

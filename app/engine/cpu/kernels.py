@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import mlx.core as mx
 import mlx.nn as nn
 
-from app.engine.backend import KeyValueStore, RowRope
+from app.engine.backend import KeyValueStore, PassBuilder, Replay, RowRope
 from app.engine.cpu.modules import swap_modules
 from app.engine.cpu.rope import native_rope
 from app.engine.cpu.threads import thread_count
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from app.engine.cpu import _native
 
 ISA_VARIABLE = "KFLASH_CHAT_ISA"
-REVISION = 2  # raise it when a change to the kernels makes stored costs wrong
+REVISION = 3  # raise it when a change to the kernels makes stored costs wrong
 LAYERS_PER_START = 4
 FAILURE_NOTE = Path(__file__).with_name("build-failure.txt")  # left by the build
 REMEDY = (
@@ -67,23 +67,36 @@ class CpuKernels(StockKernels):
     def new_store(self, window: int | None) -> KeyValueStore:
         return CpuStore(self._machine.store(window or 0), self._turns)
 
+    def record(self, build: PassBuilder, layers: int) -> Replay | None:
+        never_started = itertools.repeat(1)
+        stores = [CpuStore(self._machine.store(0), never_started) for _ in range(layers)]
+        recorded = self._machine.record(*build(stores), [store.native for store in stores])
+        if recorded is None:
+            return None
+        return lambda tokens, positions, caches, trees: recorded.run(
+            tokens,
+            positions,
+            [[store.native for store in each] for each in caches],
+            [tree.parents for tree in trees],
+        )
+
 
 class CpuStore:
     """A `KeyValueStore` of 16-bit pages, written in place. Commits and trims are bookkeeping."""
 
-    __slots__ = ("_store", "_turns")
+    __slots__ = ("_turns", "native")
 
     def __init__(self, store: "_native.Store", turns: Iterator[int]) -> None:
-        self._store = store
+        self.native = store
         self._turns = turns
 
     @property
     def length(self) -> int:
-        return self._store.length
+        return self.native.length
 
     @property
     def nbytes(self) -> int:
-        return self._store.nbytes
+        return self.native.nbytes
 
     def attend(
         self,
@@ -94,24 +107,24 @@ class CpuStore:
         scale: float,
         sinks: mx.array | None = None,
     ) -> mx.array:
-        result = self._store.attend(queries, keys, values, tree.parents, scale, sinks)
+        result = self.native.attend(queries, keys, values, tree.parents, scale, sinks)
         if next(self._turns) == 0:
             # Start on the layers so far while Python builds the rest. No work is wasted, since
             # the store's next pass would have to wait for this one.
-            mx.async_eval(self._store.pending())
+            mx.async_eval(self.native.pending())
         return result
 
     def commit(self, rows: Sequence[int]) -> None:
-        self._store.commit(rows)
+        self.native.commit(rows)
 
     def trim(self, length: int) -> None:
-        self._store.trim(length)
+        self.native.trim(length)
 
     def copy(self) -> "CpuStore":
-        return CpuStore(self._store.copy(), self._turns)
+        return CpuStore(self.native.copy(), self._turns)
 
     def pending(self) -> list[mx.array]:
-        return self._store.pending()
+        return self.native.pending()
 
 
 def load_cpu_kernels() -> CpuKernels:

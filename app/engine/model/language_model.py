@@ -123,7 +123,8 @@ class LanguageModel:
             end += len(tree)
         alone = len(feeds) == 1
         tokens = feeds[0].tokens if alone else mx.concatenate([feed.tokens for feed in feeds])
-        logits = self.runner.run(tokens[None], Layout(segments)).squeeze(0)
+        layout = Layout(segments, needs_modules=self._taps.chosen)
+        logits = self.runner.run(tokens[None], layout).squeeze(0)
         taps = self._taps.take()
         if alone:
             return [Output(feeds[0], logits, taps)]

@@ -23,8 +23,10 @@ class Segment(NamedTuple):
 
 
 class Layout:
-    def __init__(self, segments: Sequence[Segment]) -> None:
+    def __init__(self, segments: Sequence[Segment], needs_modules: bool = False) -> None:
         self.segments = segments
+        # Something watches or changes the model's modules, so a recorded pass would not do.
+        self.needs_modules = needs_modules
         self.rows: int = segments[-1].rows.stop
         self.offset = segments[0].position
         self.alone = len(segments) == 1

@@ -10,13 +10,15 @@ import mlx.nn as nn
 from mlx.utils import tree_flatten
 from mlx_lm.models.cache import ArraysCache, KVCache, RotatingKVCache, make_prompt_cache
 
-from app.engine.backend import Kernels
+from app.engine.backend import Kernels, KeyValueStore, Replay
 from app.engine.model.attention import AttentionView, Window
 from app.engine.model.hooks import Hooks, Subclasses
 from app.engine.model.layout import Layout, Segment, StructureError
 from app.engine.model.recurrent import RecurrentCache, RecurrentView
 from app.engine.model.state import ALWAYS, CacheKind
 from app.engine.tree.shape import Tree
+
+REPLAYS_KEPT = 64  # one for each number of rows
 
 
 class Runner(Protocol):
@@ -32,9 +34,12 @@ class TreeRunner:
 
     def __init__(self, module: nn.Module, kernels: Kernels, subclasses: Subclasses) -> None:
         self._module = module
+        self._kernels = kernels
         self._hooks = Hooks(kernels)
         stock = make_prompt_cache(module)
         self._recurrent = [type(cache) is ArraysCache for cache in stock]
+        self._replays: dict[int, Replay] = {}
+        self._recordable = not any(self._recurrent)
         unmasked = [_kind(cache, None, kernels) for cache in stock]
         self._hooks.install(module, subclasses)
         self.kinds = [
@@ -43,7 +48,29 @@ class TreeRunner:
         ]
 
     def run(self, tokens: mx.array, layout: Layout) -> mx.array:
-        return self._call(tokens, layout, self._views(layout))
+        replay = None if layout.needs_modules else self._replay(layout.rows)
+        if replay is None:
+            return self._call(tokens, layout, self._views(layout))
+        caches, trees, *_ = zip(*layout.segments, strict=True)
+        return replay(tokens, layout.positions, caches, trees)
+
+    def _replay(self, rows: int) -> Replay | None:
+        """The model's own pass over this many rows, recorded the first time that it is needed."""
+
+        def build(stores: Sequence[KeyValueStore]) -> tuple[mx.array, mx.array, mx.array]:
+            tokens = mx.array([[0] * rows])
+            layout = Layout([Segment(stores, Tree.chain(rows), 0, slice(0, rows))])
+            return self._call(tokens, layout, self._views(layout)), tokens, layout.positions
+
+        replay = self._replays.pop(rows, None)
+        if replay is None and self._recordable:
+            replay = self._kernels.record(build, len(self.kinds))
+            self._recordable = replay is not None
+        if replay is not None:
+            self._replays[rows] = replay  # last, as the most recently used
+            if len(self._replays) > REPLAYS_KEPT:
+                del self._replays[next(iter(self._replays))]
+        return replay
 
     def _views(self, layout: Layout) -> list[AttentionView | RecurrentView]:
         enter = self._hooks.enter

@@ -15,6 +15,10 @@ class Taps:
         self._layers: Sequence[int] = ()
         self._outputs: dict[int, mx.array] = {}
 
+    @property
+    def chosen(self) -> bool:
+        return bool(self._layers)
+
     def choose(self, model: nn.Module, layers: Sequence[int]) -> None:
         modules = {index: model.layers[index] for index in layers}
         self._subclasses.restore()

@@ -5,7 +5,7 @@ from importlib.metadata import version
 import mlx.core as mx
 import mlx.nn as nn
 
-from app.engine.backend import KeyValueStore, RowRope
+from app.engine.backend import KeyValueStore, PassBuilder, Replay, RowRope
 from app.engine.options import MAX_ROWS
 from app.engine.stock import recurrence
 from app.engine.stock.store import StockStore
@@ -50,6 +50,9 @@ class StockKernels:
 
     def new_store(self, window: int | None) -> KeyValueStore:
         return StockStore(window, self.on_gpu)
+
+    def record(self, build: PassBuilder, layers: int) -> Replay | None:
+        return None
 
     def gated_delta_tree(
         self,

@@ -14,7 +14,11 @@ namespace mx = mlx::core;
 // The data of a kernel's inputs, each in row-major order.
 class Inputs {
  public:
+  Inputs() = default;
   explicit Inputs(const std::vector<mx::array>& arrays);
+
+  void clear() { data_.clear(); }
+  void add(const void* row_major) { data_.push_back(row_major); }
 
   // Copies the inputs that are laid out otherwise. Call it once they have been computed.
   void gather();

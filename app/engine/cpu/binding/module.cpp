@@ -5,7 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "dense.h"
-#include "store.h"
+#include "replay.h"
 
 namespace nb = nanobind;
 using namespace kflash;
@@ -55,6 +55,11 @@ NB_MODULE(_native, module) {
       .def("rms_norm", make<RmsNorm, Array, float>, Unlocked())
       .def("rope", make<Rope, std::vector<float>, bool, float>)
       .def("store", make<Store, int>)
+      .def("record",
+           [](const MachineHandle& handle, Array logits, Array tokens, Array positions,
+              const std::vector<Store*>& stores) {
+             return Replay::record(handle.machine, logits, tokens, positions, stores);
+           })
       .def("gelu", [](const MachineHandle& handle, Array x) { return gelu(handle.machine, x); })
       .def("swiglu", [](const MachineHandle& handle, Array gate, Array x) {
         return swiglu(handle.machine, gate, x);
@@ -70,6 +75,7 @@ NB_MODULE(_native, module) {
 
   nb::class_<RmsNorm>(module, "RmsNorm").def("apply", &RmsNorm::apply);
   nb::class_<Rope>(module, "Rope").def("apply", &Rope::apply);
+  nb::class_<Replay>(module, "Replay").def("run", &Replay::run);
 
   nb::class_<Store>(module, "Store")
       .def("attend", &Store::attend)

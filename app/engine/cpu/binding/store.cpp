@@ -6,27 +6,12 @@
 namespace kflash {
 namespace {
 
-// Where a kernel finds queries, keys or values among its inputs, and how to rotate them.
-struct Operand {
-  int heads, rows, size;
-  int64_t head_stride, row_stride;
-  int input = 0, offset = 0;
-  std::shared_ptr<const Rotation> rotation;
-  int positions_input = 0;
-
-  Heads open(const Inputs& inputs) const {
-    Heads result(inputs.at(input) + offset, head_stride, row_stride, size);
-    if (rotation) result.rotate(*rotation, inputs.at<int32_t>(positions_input), rows);
-    return result;
-  }
-};
-
 struct RopeKernel final : Kernel {
   using Kernel::Kernel;
   const char* name() const override { return "KFlashRope"; }
 
   void run(const Inputs& inputs, float* out) const override {
-    const Heads heads = x.open(inputs);
+    const Heads heads = x.open(inputs, 0);
     machine->each_row(x.heads * x.rows, x.size,
                       [&](int i) { heads.read(i / x.rows, i % x.rows, out + size_t(i) * x.size); });
   }
@@ -39,17 +24,11 @@ struct AttentionKernel final : Kernel {
   const char* name() const override { return "KFlashAttention"; }
 
   void run(const Inputs& inputs, float* out) const override {
-    const auto& [queries, keys, values] = operands;
-    const float* sinks = sinks_input ? inputs.at(sinks_input) : nullptr;
-    attend(*machine, pass,
-           {queries.open(inputs), keys.open(inputs), values.open(inputs), queries.heads, scale,
-            sinks, out});
+    call.run(*machine, inputs, pass, 0, out);
   }
 
-  Operand operands[3];
+  AttentionCall call;
   Pass pass;
-  float scale;
-  int sinks_input = 0;
 };
 
 int append(std::vector<mx::array>& inputs, const mx::array& array) {
@@ -97,6 +76,28 @@ void fuse_projections(Operand (&operands)[3], std::vector<mx::array>& inputs) {
 
 }  // namespace
 
+Heads Operand::open(const Inputs& inputs, int first_row) const {
+  Heads result(inputs.at(input) + offset, head_stride, row_stride, size);
+  if (rotation) result.rotate(*rotation, {inputs.at<int32_t>(positions_input), size_t(rows)});
+  result.skip(first_row);
+  return result;
+}
+
+void AttentionCall::run(Machine& machine, const Inputs& inputs, const Pass& pass, int first_row,
+                        float* out) const {
+  const auto& [queries, keys, values] = operands;
+  attend(machine, pass,
+         {queries.open(inputs, first_row), keys.open(inputs, first_row),
+          values.open(inputs, first_row), queries.heads, scale,
+          sinks_input ? inputs.at(sinks_input) : nullptr,
+          out + size_t(first_row) * queries.heads * values.size});
+}
+
+const AttentionCall* pending_attention(const mx::array& array) {
+  const auto* kernel = pending<AttentionKernel>(array);
+  return kernel ? &kernel->call : nullptr;
+}
+
 Rope::Rope(std::shared_ptr<Machine> machine, std::vector<float> frequencies, bool neighbours,
            float gain)
     : machine_(std::move(machine)),
@@ -119,7 +120,8 @@ mx::array Store::attend(const mx::array& queries, const mx::array& keys, const m
   auto kernel = std::make_shared<AttentionKernel>(machine_);
   std::vector<mx::array> inputs;
   inputs.reserve(8);
-  auto& [q, k, v] = kernel->operands;
+  AttentionCall& call = kernel->call;
+  auto& [q, k, v] = call.operands;
   q = rotated_operand_of(queries, inputs);
   k = rotated_operand_of(keys, inputs);
   v = rotated_operand_of(values, inputs);
@@ -128,13 +130,20 @@ mx::array Store::attend(const mx::array& queries, const mx::array& keys, const m
           "expected one row a node of the tree");
   require(q.size == k.size && k.heads == v.heads && q.heads % k.heads == 0, "the heads do not fit");
   require(!sinks || sinks->size() == size_t(q.heads), "expected one sink a query head");
-  fuse_projections(kernel->operands, inputs);
-  if (sinks) kernel->sinks_input = append(inputs, as_type(*sinks, mx::float32));
-  if (latest_) inputs.push_back(*latest_);
-  kernel->scale = scale;
-  kernel->pass = history.plan(machine_->isa, {k.heads, k.size, v.size}, std::move(parents));
+  fuse_projections(call.operands, inputs);
+  if (sinks) call.sinks_input = append(inputs, as_type(*sinks, mx::float32));
+  call.scale = scale;
+  kernel->pass = plan(call, std::move(parents), inputs);
   latest_ = node(kernel, {1, rows, q.heads, v.size}, std::move(inputs));
   return mx::transpose(*latest_, {0, 2, 1, 3});
+}
+
+Pass Store::plan(const AttentionCall& call, std::vector<int> parents,
+                 std::vector<mx::array>& inputs) {
+  auto is_latest = [&](const mx::array& input) { return input.id() == latest_->id(); };
+  if (latest_ && std::ranges::none_of(inputs, is_latest)) inputs.push_back(*latest_);
+  const auto& [q, k, v] = call.operands;
+  return history.plan(machine_->isa, {k.heads, k.size, v.size}, std::move(parents));
 }
 
 Store Store::copy() {

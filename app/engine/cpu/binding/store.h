@@ -8,6 +8,31 @@
 
 namespace kflash {
 
+// Where a kernel finds queries, keys or values among its inputs, and how to rotate them.
+struct Operand {
+  int heads, rows, size;
+  int64_t head_stride, row_stride;
+  int input = 0, offset = 0;
+  std::shared_ptr<const Rotation> rotation;
+  int positions_input = 0;
+
+  Heads open(const Inputs& inputs, int first_row) const;
+};
+
+// One layer's attention, apart from the history and the tree that it meets.
+struct AttentionCall {
+  Operand operands[3];  // queries, keys and values
+  float scale;
+  int sinks_input = 0;
+
+  // For the pass's rows, which start at `first_row` of the operands and of `out`.
+  void run(Machine& machine, const Inputs& inputs, const Pass& pass, int first_row,
+           float* out) const;
+};
+
+// The call that will compute `array`, if that is attention and has not been scheduled yet.
+const AttentionCall* pending_attention(const mx::array& array);
+
 class Rope {
  public:
   Rope(std::shared_ptr<Machine> machine, std::vector<float> frequencies, bool neighbours,
@@ -26,6 +51,10 @@ class Store {
 
   mx::array attend(const mx::array& queries, const mx::array& keys, const mx::array& values,
                    std::vector<int> parents, float scale, const std::optional<mx::array>& sinks);
+  // `attend` in two steps, for a node that does more. Adds what it must run after to `inputs`.
+  Pass plan(const AttentionCall& call, std::vector<int> parents, std::vector<mx::array>& inputs);
+  void written_by(const mx::array& node) { latest_ = node; }
+
   Store copy();
   std::vector<mx::array> unfinished() const;
 
