@@ -36,7 +36,9 @@ def wanted(entries):
 
 def without_unused_system_libraries(binaries):
     """Those of the dropped plug-ins, and any that some package merely probes for."""
-    system = {name for name, _, _ in binaries if "/" not in name and "libpython" not in name}
+    # Not the extension modules at the top level, such as chardet's, which Python imports by name.
+    libraries = (name for name, _, kind in binaries if kind != "EXTENSION")
+    system = {name for name in libraries if "/" not in name and "libpython" not in name}
     own = [source for name, source, _ in binaries if name not in system]
     unused = system - {name for source in own for name, _ in get_imports(source)}
     return [entry for entry in binaries if entry[0] not in unused]
