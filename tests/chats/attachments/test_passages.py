@@ -119,3 +119,11 @@ def test_passages_are_ordered_ranges_of_one_page_within_the_budget(pages, questi
 def test_offsets_from_a_damaged_import_do_no_harm():
     document = Attachment("a", "one two", pages=(99, -3, 4))
     assert [passage.text for passage in best_passages(document, "", 50, words)] == ["one", "two"]
+
+
+def test_the_budget_holds_when_joined_pieces_cost_more_than_they_did_apart():
+    def count(text):
+        return words(text) + 100 * (words(text) > 300)
+
+    passages = best_passages(Attachment("a", FILLER * 50), "", 950, count)
+    assert 0 < sum(count(passage.text) for passage in passages) <= 950
