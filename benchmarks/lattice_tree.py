@@ -6,19 +6,18 @@ Run as `python -m benchmarks.lattice_tree`. The lattice is random, with a publis
 import statistics
 import time
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 import mlx.core as mx
 import numpy as np
 
-from app.engine.budget.calibration import Calibrator
+from app.engine.budget.calibration import Calibration
 from app.engine.drafters.block.lattice import Lattice
 from app.engine.drafters.block.slots import Slots, log_softmax
 from app.engine.drafters.lookup import Lookup
-from app.engine.drafters.recycling import Recycling, RecyclingTable
+from app.engine.drafters.recycling import Recycling
 from app.engine.options import MAX_ROWS
 from app.engine.picking.top import top_ids
-from app.engine.tree.builder import TreeBuilder
+from app.engine.tree.builder import DraftTree, Sources
 
 SLOTS, WIDTH, VOCABULARY, HISTORY, ROUNDS = 15, 16, 2048, 4000, 500
 
@@ -39,20 +38,19 @@ def random_lattice(random: np.random.Generator, likely: list[int]) -> NamedLatti
 
 def build_times(text: list[int], lattices: Iterable[NamedLattice]) -> list[float]:
     """Milliseconds for each round's tree. No lattice or path has been asked about before."""
-    table, calibrator = RecyclingTable(), Calibrator()
+    lookup, recycling = Lookup(text[:HISTORY]), Recycling(text[:HISTORY])
     for end in range(3, HISTORY):
         top = [(text[end + rank], 0.5 ** (rank + 1)) for rank in range(4)]
-        table.learn(tuple(text[end - 3 : end]), top, on_path=True)
-    lookup, recycling = Lookup(text[:HISTORY]), Recycling(table, text[:HISTORY])
+        recycling.table.learn(tuple(text[end - 3 : end]), top, on_path=True)
     label = [str(token) for token in range(VOCABULARY)].__getitem__
-    curves = partial(calibrator.curves, sampled=False)
+    calibration = Calibration()
     times = []
     for anchor, lattice in zip(text[HISTORY:], lattices, strict=False):
         lookup.extend([anchor])
         recycling.extend([anchor])
         start = time.perf_counter()
-        builder = TreeBuilder(anchor, [lattice, lookup, recycling], curves, label)
-        builder.build(MAX_ROWS, exactly=True)
+        tree = DraftTree(anchor, label, Sources([lookup, recycling], lattice, calibration))
+        tree.build(MAX_ROWS, exactly=True)
         times.append(1000 * (time.perf_counter() - start))
     return times
 

@@ -77,7 +77,7 @@ def decoding(model: str, tokens: int, count: int) -> None:
         driver.session.preferences.update(sampling=Sampling())
         driver.chat("Describe how a bicycle pump works.", tokens)
         for name, text in shipped_prompts()[::2][:count]:
-            driver.session.bridge.worker.submit(Task(lambda decoder, _: decoder.forget_text()))
+            driver.session.bridge.worker.submit(Task(lambda scheduler, _: scheduler.forget_text()))
             alone = ask(model, text, tokens)
             shown = driver.chat(text, tokens).stats.decode_tok_s
             ratios.append(shown / alone)

@@ -1,6 +1,6 @@
 """Decoding speed on the prompts of `kflash-chat bench`, against ourselves and against llama.cpp.
 
-python -m benchmarks.speed [--parts greedy,sampled,fixed,useless,llama,long,busy] [--tokens 64]
+python -m benchmarks.speed [--parts greedy,sampled,fixed,useless,llama,long] [--tokens 64]
 
 The contenders write each reply side by side, a few tokens at a turn, because a shared machine's
 speed drifts from second to second. Every reply starts with no cached prefix and no text seen, and
@@ -8,11 +8,8 @@ each contender's budget starts from a warm-up on other text.
 """
 
 import argparse
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from statistics import geometric_mean, mean
 from time import perf_counter
 from typing import TypeVar
@@ -21,15 +18,15 @@ from app import paths
 from app.bench.prompts import shipped_prompts
 from app.engine.budget.budget import Budget
 from app.engine.chip import chip_name
-from app.engine.decoder import Decoder
 from app.engine.drafters.draft_model import DraftModel, DraftModelState
 from app.engine.drafters.protocol import Candidates, TokenPath
 from app.engine.events import Event, Finished, Round, Started
+from app.engine.generation import Request
 from app.engine.jobs import Generate, Prompt, Turn
 from app.engine.kernels import choose_kernels
 from app.engine.model.loading import load_model
 from app.engine.options import Checkpoint, Sampling, Speculation
-from app.engine.reply import Request
+from app.engine.scheduler import Scheduler
 from app.models.resolve import find_model
 
 E = TypeVar("E", bound=Event)
@@ -39,7 +36,7 @@ Writer = Callable[[str, int], Iterator[int]]
 OFF, ON = Speculation(enabled=False), Speculation()
 WARM_UP = "Describe how a bicycle pump works, then write a Python class that models one."
 TOKENS_A_TURN = 8
-PARTS = "greedy,sampled,fixed,useless,llama,long,busy"
+PARTS = "greedy,sampled,fixed,useless,llama,long"
 
 
 class UselessState(DraftModelState):
@@ -56,7 +53,7 @@ class UselessDrafter(DraftModel):
 
 @dataclass
 class Contender:
-    decoder: Decoder
+    scheduler: Scheduler
     speculation: Speculation
     sampling: Sampling = field(default_factory=Sampling)
     events: list[Event] = field(default_factory=list)  # of the latest reply
@@ -64,17 +61,17 @@ class Contender:
 
     def write(self, text: str, tokens: int) -> Iterator[int]:
         if not self.chat:
-            self.decoder.forget_text()
+            self.scheduler.forget_text()
         self.events = []
         prompt = Prompt((*self.chat, Turn("user", text)))
         job = Generate(prompt, self.sampling, self.speculation, tokens, ignore_eos=True)
-        self.decoder.start(Request(0, job, self.events.append))
-        (reply,) = self.decoder.replies
-        while not reply.is_prefilled:
-            self.decoder.read()
+        self.scheduler.start(Request(0, job, self.events.append))
+        (reply,) = self.scheduler.replies
+        while reply.unread:
+            self.scheduler.read()
         yield 0
-        while self.decoder.replies:
-            self.decoder.step()
+        while self.scheduler.replies:
+            self.scheduler.step()
             yield len(reply.tokens) - reply.prompt.size
 
     def warmed(self) -> "Contender":
@@ -86,25 +83,25 @@ def of(kind: type[E], events: list[Event]) -> list[E]:
     return [event for event in events if isinstance(event, kind)]
 
 
-def our_contenders(base: Decoder, draft: DraftModel, parts: list[str]) -> dict[str, Contender]:
+def our_contenders(base: Scheduler, draft: DraftModel, parts: list[str]) -> dict[str, Contender]:
     def fresh(speculation: Speculation, temperature: float = 0.0) -> Contender:
         return Contender(base.scratch(Budget()), speculation, Sampling(temperature, seed=0))
 
     ours = {"off": fresh(OFF), "tree": fresh(ON)}
     if "greedy" in parts:
         ours["chain"] = fresh(Speculation(shape="chain"))
-        ours["lookup only"] = Contender(Decoder(base.model), ON)
+        ours["lookup only"] = Contender(Scheduler(base.model), ON)
     if "sampled" in parts:
         ours |= {"off at 0.7": fresh(OFF, 0.7), "tree at 0.7": fresh(ON, 0.7)}
     if "fixed" in parts:
         ours |= {f"{rows} rows": fresh(Speculation(rows=rows)) for rows in (4, 6, 8)}
     if "useless" in parts:
         useless = UselessDrafter(draft.model, draft.vocab_size)
-        ours["useless drafter"] = Contender(Decoder(base.model, useless), ON)
+        ours["useless drafter"] = Contender(Scheduler(base.model, useless), ON)
     return {name: contender.warmed() for name, contender in ours.items()}
 
 
-def llama_writers(base: Decoder, target: Checkpoint, drafter: Checkpoint) -> dict[str, Writer]:
+def llama_writers(base: Scheduler, target: Checkpoint, drafter: Checkpoint) -> dict[str, Writer]:
     from benchmarks import llama_peer
     from benchmarks.llama_peer import Llama, by_draft_model, by_lookup
 
@@ -133,7 +130,7 @@ def llama_writers(base: Decoder, target: Checkpoint, drafter: Checkpoint) -> dic
     }
 
 
-def long_text(base: Decoder, tokens: int) -> str:
+def long_text(base: Scheduler, tokens: int) -> str:
     """Our own manual, which is prose with some code and tables."""
     pages = sorted((paths.asset("").parent / "docs").glob("*.md"))
     ids = base.model.tokenizer.encode("\n".join(page.read_text() for page in pages), verbose=False)
@@ -189,7 +186,7 @@ def print_rounds(rounds: dict[str, list[Round]]) -> None:
         print(f"{name:<26}" + "".join(f"{mean(column):9.2f}" for column in zip(*rows, strict=True)))
 
 
-def long_context(base: Decoder, tokens: int) -> None:
+def long_context(base: Scheduler, tokens: int) -> None:
     """Each contender reads the chat once; every prompt after that is a follow-up."""
     chat = (Turn("user", long_text(base, 4096)), Turn("assistant", "I have read it."))
     off, on = (Contender(base.scratch(Budget()), how, chat=chat).warmed() for how in (OFF, ON))
@@ -204,26 +201,6 @@ def long_context(base: Decoder, tokens: int) -> None:
         )
 
 
-def busy_spell(tree: Contender) -> None:
-    """A busy process runs for rounds 100 to 199 of one reply."""
-    reply = tree.write("Write a very long story about a journey across a desert.", 4000)
-    list(islice(reply, 101))
-    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
-        try:
-            list(islice(reply, 100))
-        finally:
-            busy.kill()
-    list(islice(reply, 150))
-    rounds = of(Round, tree.events)
-    for start in range(0, 350, 50):
-        part = rounds[start : start + 50]
-        speed = 1000 * sum(len(r.tokens) for r in part) / sum(r.total_ms for r in part)
-        print(
-            f"rounds {start:3}+ {'busy' if 100 <= start < 200 else 'idle'}: {speed:5.1f} tok/s, "
-            f"{mean(r.rows for r in part):4.1f} rows, plain {mean(r.plain_ms for r in part):.0f} ms"
-        )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
@@ -235,16 +212,14 @@ def main() -> None:
     kernels = choose_kernels("auto")
     model = load_model(target, "4", kernels, lambda *_: None)
     draft = DraftModel(load_model(drafter, "auto", kernels, lambda *_: None), model.vocab_size)
-    base = Decoder(model, draft)
+    base = Scheduler(model, draft)
     print(f"{target.name} at 4 bits with {drafter.name}; {chip_name()}, {kernels.name}")
     ours = our_contenders(base, draft, options.parts)
-    if set(options.parts) - {"long", "busy"}:
+    if set(options.parts) - {"long"}:
         theirs = llama_writers(base, target, drafter) if "llama" in options.parts else {}
         race(ours, theirs, options.tokens)
     if "long" in options.parts:
         long_context(base, options.tokens)
-    if "busy" in options.parts:
-        busy_spell(ours["tree"])
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from itertools import accumulate
 from random import Random
 
 from app.chats.recording import Recording
-from app.engine.budget.choice import explain
 from app.engine.events import Event, Node, Option, Round
 from app.engine.options import MAX_ROWS
 
@@ -57,7 +56,7 @@ def synthetic_round(random: Random, index: int, size: int = MAX_ROWS) -> Round:
         options=options,
         rule="rate",
         rate=_RATE,
-        reason=explain(options, rows, _RATE),
+        reason="pays",
         plain_ms=60.0,
         draft_ms=random.uniform(0, 20),
         verify_ms=50 + 9 * rows + random.random(),

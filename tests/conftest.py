@@ -1,5 +1,7 @@
 import os
 
+# Once pydantic is half imported, PySide6's import hook sends the other half round in a circle.
+import pydantic.fields  # noqa: F401
 import pytest
 from hypothesis import HealthCheck, settings
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
-from app import __version__, paths
+from app import __version__, paths, wording
 from app.engine.chip import chip_name
 from app.engine.jobs import Report
 from app.engine.metal.verdicts import Verdict, recorded_verdicts
@@ -21,7 +21,7 @@ from app.engine.metal.verdicts import Verdict, recorded_verdicts
 if TYPE_CHECKING:
     from app.bench.pass_costs import PassCosts
     from app.engine.backend import Kernels
-    from app.engine.decoder import Decoder
+    from app.engine.scheduler import Scheduler
 
 PACKAGES = ("mlx", "mlx-lm", "transformers", "pyside6-essentials")
 
@@ -57,13 +57,13 @@ class Diagnosis:
         return _without_user("\n\n".join(blocks))
 
 
-def examine(decoder: "Decoder", report: Report) -> Diagnosis:
+def examine(scheduler: "Scheduler", report: Report) -> Diagnosis:
     """A worker task: the whole report, for the loaded model."""
     from app.bench.pass_costs import measure_pass_costs
 
-    model, info = decoder.model, decoder.info
+    model, info = scheduler.model, scheduler.info
     costs = measure_pass_costs(model, report)
-    notices = list(dict.fromkeys([*info.notices, *model.kernels.notices]))
+    notices = list(dict.fromkeys([*map(wording.problem, info.problems), *model.kernels.notices]))
     check = model.self_check
     return Diagnosis(
         machine=_machine(),
@@ -81,7 +81,7 @@ def examine(decoder: "Decoder", report: Report) -> Diagnosis:
             # As text, since a failed check can score infinity and JSON has none.
             "score": f"{check.score:.2g}" if check else None,
             "limit": f"{check.limit:.2g}" if check else None,
-            "refusal": info.tree_refusal,
+            "refusal": wording.problem(info.tree_refusal) if info.tree_refusal else None,
         },
         metal_checks=recorded_verdicts(notices.append),
         costs=costs,

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import mlx.core as mx
 
+from app.engine.events import Stage
 from app.engine.jobs import Report
 from app.engine.metal.trial import sample_tree
 from app.engine.model.language_model import Feed, LanguageModel
 from app.engine.model.power import keep_awake
 from app.engine.model.state import SequenceState
 
-STAGE = "Timing the model"
+STAGE = Stage("timing_passes")
 ROWS = (1, 2, 4, 8, 16, 32)
 CONTEXT = 256
 PREFILL_CHUNK = 32

@@ -64,11 +64,11 @@ def _read_text(path: Path, decode: Decode, notify: Callable[[str], object]) -> s
 def _from_json(path: Path, text: str) -> list[tuple[str, str]]:
     """Any number of values, each a prompt or an array of them, however they are spread on lines."""
     items: list[object] = []
-    decoder, blank = json.JSONDecoder(), re.compile(r"\s*")
+    scheduler, blank = json.JSONDecoder(), re.compile(r"\s*")
     at = len(text) - len(text.lstrip())
     while at < len(text):
         try:
-            value, at = decoder.raw_decode(text, at)
+            value, at = scheduler.raw_decode(text, at)
         except json.JSONDecodeError as error:
             problem = f"line {error.lineno} is not valid JSON ({error.msg})"
             raise UserError(f"In {path}, {problem}. Correct it and try again.") from error

@@ -6,15 +6,15 @@ from app.bench.plan import Plan
 from app.engine.jobs import Report, Task
 
 if TYPE_CHECKING:
-    from app.engine.decoder import Decoder
+    from app.engine.scheduler import Scheduler
 
 
 def comparison_task(plan: Plan) -> Task:
     """Ends in `Done` with a `Comparison`."""
 
-    def run(decoder: "Decoder", report: Report) -> object:
+    def run(scheduler: "Scheduler", report: Report) -> object:
         from app.bench.compare import compare
 
-        return compare(plan, decoder, report)
+        return compare(plan, scheduler, report)
 
     return Task(run)

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from time import perf_counter
 
+from app import wording
 from app.bench.agreement import Trace
 from app.bench.results import Figures
-from app.engine.decoder import Decoder
 from app.engine.events import Event, Failed, Finished, Notice, ReplyStats, Round
+from app.engine.generation import Request
 from app.engine.jobs import Generate
-from app.engine.reply import Request
+from app.engine.scheduler import Scheduler
 from app.errors import UserError
 
 
@@ -34,7 +35,7 @@ class Witness:
         elif isinstance(event, Finished):
             self.trace.tokens, self.stats = event.token_ids, event.stats
         elif isinstance(event, Notice):
-            self.notices.append(event.text)
+            self.notices.append(wording.problem(event.problem))
         elif isinstance(event, Failed):
             self.failure = event.message
 
@@ -46,7 +47,7 @@ class Trial:
 
 
 def run_trial(
-    decoder: Decoder,
+    scheduler: Scheduler,
     jobs: Sequence[Generate],
     between: Callable[[], None],
     *,
@@ -62,9 +63,9 @@ def run_trial(
     seconds = 0.0
     for batch in [requests] if together else [[request] for request in requests]:
         if cold:
-            decoder.forget_text()
+            scheduler.forget_text()
         began = perf_counter()
-        decoder.run(batch, between)
+        scheduler.run(batch, between)
         seconds += perf_counter() - began
     for witness in witnesses:
         if witness.failure or not witness.trace.tokens:
@@ -75,11 +76,12 @@ def run_trial(
 def _figures(witnesses: Sequence[Witness], seconds: float, together: bool) -> Figures:
     stats = [witness.stats for witness in witnesses]
     weights = [each.rounds for each in stats]
-    tokens = sum(len(witness.trace.tokens) for witness in witnesses)
+    written = [each.tokens_per_round * each.rounds for each in stats]  # the end token too
+    tokens = sum(written)
     if together:  # between its passes, a batch also reads the prompts of those that join
         decoding = sum(witness.pass_ms for witness in witnesses) / 1000
     else:
-        decoding = sum(len(w.trace.tokens) / w.stats.decode_tok_s for w in witnesses)
+        decoding = sum(n / each.decode_tok_s for n, each in zip(written, stats, strict=True))
     return Figures(
         tokens_per_round=tokens / sum(weights),
         expected_tokens_per_round=sum(witness.expected for witness in witnesses) / sum(weights),

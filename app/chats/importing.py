@@ -15,6 +15,7 @@ from app.chats.portable import PortableChat
 from app.chats.sources import Source, sources_in, unpacking
 from app.chats.store import ChatStore
 from app.chats.text import one_line
+from app.engine.events import Stage
 from app.engine.jobs import Report
 from app.errors import UserError
 
@@ -81,12 +82,12 @@ class _Import:
         """Reports progress from `start`, going up by `per_byte`."""
         with unpacking(), source.open() as file:
             stream = JsonStream(file)
-            self._report("Importing chats", start)
+            self._report(Stage("importing"), start)
             for batch in self._batches(stream, source.name):
                 with self._store.database.writing() as db:
                     outcomes = [transfer.merge(db, chat) for chat in batch]
                 self.outcomes.update(outcomes)
-                self._report("Importing chats", min(1.0, start + stream.bytes_read * per_byte))
+                self._report(Stage("importing"), min(1.0, start + stream.bytes_read * per_byte))
 
     def _batches(self, stream: JsonStream, name: str) -> Iterator[list[PortableChat]]:
         batch: list[PortableChat] = []

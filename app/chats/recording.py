@@ -8,9 +8,10 @@ import zlib
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, get_args
 
+from app import wording
 from app.engine.events import (
     Event,
     FinalEvent,
@@ -18,13 +19,17 @@ from app.engine.events import (
     Node,
     Option,
     Prefill,
+    Reason,
+    ReplyStats,
     Round,
     Share,
     Started,
 )
+from app.engine.figures import Totals
 from app.errors import UserError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+JSON_LINES_VERSION = 1
 TREE_BYTES = 512 * 1024  # a reply's trees and budgets; past it, the oldest are dropped
 BLOCK_ROUNDS = 16
 
@@ -34,10 +39,12 @@ _BLOCK_HEADER = struct.Struct("<II")  # the lengths of the outline and of the tr
 _LARGEST_HALF = 65504.0  # probabilities, costs and scores are stored as 16-bit floats
 
 # What every round keeps, in stored order. Its expected tokens and its shares follow.
-_OUTLINE = (
+_OUTLINE_1 = (
     *("job", "index", "position", "rows", "own_token", "own_label", "tokens", "text"),
     *("drafted_chars", "rule", "rate", "plain_ms", "draft_ms", "verify_ms", "commit_ms"),
 )
+_OUTLINE = (*_OUTLINE_1, "reason", "wait_ms")
+_NOT_EXPORTED = ("wait_ms", "recorded_reason")
 
 
 class Figures:
@@ -47,6 +54,8 @@ class Figures:
         self.tokens, self.drafted_chars = array("i"), array("i")
         self.starts = array("i")  # of each round's text, within all the rounds'
         self.expected, self.draft_ms, self.verify_ms = array("f"), array("f"), array("f")
+        # The reply's figures up to and including each round.
+        self.speed, self.tokens_per_round, self.speed_up = array("d"), array("d"), array("d")
 
 
 @dataclass
@@ -64,6 +73,7 @@ class Recording:
         self.prefill: Prefill | None = None  # set until the first round after it
         self.reused_tokens = 0
         self.figures = Figures()
+        self.totals = Totals()
         self._blocks: list[_Block] = []
         self._block_ends: list[int] = []
         self._tail: list[Round] = []
@@ -128,7 +138,8 @@ class Recording:
 
     def json_lines(self) -> Iterator[str]:
         for round_ in self:
-            record = {"version": FORMAT_VERSION, **asdict(replace(round_, nodes=(), options=()))}
+            fields = {key: value for key, value in vars(round_).items() if key not in _NOT_EXPORTED}
+            record = {"version": JSON_LINES_VERSION, **fields, "reason": wording.reason(round_)}
             for name in ("nodes", "options", "shares"):
                 record[name] = [item._asdict() for item in getattr(round_, name)]
             yield json.dumps(record, ensure_ascii=False) + "\n"
@@ -157,12 +168,17 @@ class Recording:
 
     def _note(self, round_: Round, expected: float) -> None:
         figures = self.figures
-        figures.tokens.append(len(round_.tokens))
+        figures.tokens.append(round_.written)
         figures.drafted_chars.append(round_.drafted_chars)
         figures.starts.append(self._text.tell())
         figures.expected.append(expected)
         figures.draft_ms.append(round_.draft_ms)
         figures.verify_ms.append(round_.verify_ms)
+        self.totals.add(round_)
+        stats = self.totals.stats(ReplyStats())
+        figures.speed.append(stats.decode_tok_s)
+        figures.tokens_per_round.append(stats.tokens_per_round)
+        figures.speed_up.append(stats.speed_up)
         self._text.write(round_.text)
 
     def _add_block(self, block: _Block) -> None:
@@ -209,7 +225,7 @@ def _encode(rounds: Sequence[Round]) -> _Block:
         outline.append([*map(_shorten, values), round_.shares])
         nodes = [(n.token, n.label, n.parent, n.source, n.agreeing) for n in round_.nodes]
         options = [(option.rows, option.measured) for option in round_.options]
-        shapes.append((round_.path, round_.reason, nodes, options))
+        shapes.append((round_.path, round_.recorded_reason, nodes, options))
         for node in round_.nodes:
             numbers += [node.q, node.p, node.path_p]
         for option in round_.options:
@@ -220,10 +236,15 @@ def _encode(rounds: Sequence[Round]) -> _Block:
 
 
 def _decode_outline(outline: bytes) -> Iterator[tuple[Round, float]]:
+    """A reply that was continued after an upgrade holds blocks of both formats."""
     for *values, expected, shares in json.loads(zlib.decompress(outline)):
-        fields: dict[str, Any] = dict(zip(_OUTLINE, values, strict=True))
+        names = _OUTLINE_1 if len(values) == len(_OUTLINE_1) else _OUTLINE
+        fields: dict[str, Any] = dict(zip(names, values, strict=True))
+        fields.setdefault(
+            "reason", fields["rule"] if fields["rule"] in get_args(Reason) else "pays"
+        )
         fields.update(tokens=tuple(fields["tokens"]), shares=tuple(Share(*s) for s in shares))
-        yield Round(**fields, nodes=(), path=(), options=(), reason=""), expected
+        yield Round(**fields, nodes=(), path=(), options=()), expected
 
 
 def _decode(block: _Block) -> list[Round]:
@@ -248,7 +269,7 @@ def _with_tree(round_: Round, shape: list[Any], triples: Iterator[Sequence[float
         expected, cost_ms, score = next(triples)
         options.append(Option(rows, expected, cost_ms, measured, score))
     return replace(
-        round_, nodes=tuple(nodes), path=tuple(path), options=tuple(options), reason=reason
+        round_, nodes=tuple(nodes), path=tuple(path), options=tuple(options), recorded_reason=reason
     )
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from app import wording
 from app.chats.limits import MESSAGE_CHARS, check_message
 from app.chats.turns import user_content
 from app.cli.engine import loaded_engine, wait_for
@@ -53,8 +54,12 @@ def command(
         job = flags.generate(Prompt(tuple(turns), thinking))
         finished = wait_for(engine.worker, job, status, show)
     assert isinstance(finished, Finished)
-    summary = _summary("".join(pieces), finished, engine.info, status.notices)
-    print(json.dumps(summary) if as_json else "")
+    if not as_json:
+        print(flush=True)
+    if note := wording.not_speculating(finished.stats):
+        status.notice(f"{note}.")
+    if as_json:
+        print(json.dumps(_summary("".join(pieces), finished, engine.info, status.notices)))
 
 
 def _message(prompt: str, files: list[Path], status: Status) -> str:
@@ -97,6 +102,8 @@ def _summary(text: str, reply: Finished, model: ModelInfo, notices: list[str]) -
         "ttft_ms": round(stats.ttft_ms, 1),
         "total_ms": round(stats.total_ms, 1),
         "kflash": stats.kflash,
+        "speed_up": round(stats.speed_up, 3),
+        "plain_reason": stats.plain_reason,
         "drafter": model.drafter,
         "kernels": model.kernels,
         "notices": notices,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from app import wording
 from app.cli.engine_flags import EngineFlags
 from app.cli.status import Status
 from app.engine import events
@@ -31,8 +32,8 @@ def loaded_engine(flags: EngineFlags, status: Status) -> Iterator[Engine]:
         worker.set_speculation(flags.speculation())
         loaded = wait_for(worker, Load(spec), status)
         assert isinstance(loaded, events.Loaded)
-        for notice in loaded.model.notices:
-            status.notice(notice)
+        for problem in loaded.model.problems:
+            status.notice(wording.problem(problem))
         yield Engine(worker, spec, loaded.model)
     finally:
         status.clear()
@@ -50,12 +51,14 @@ def wait_for(
     worker.submit(job, inbox.put)
     while not isinstance(event := inbox.get(), events.FinalEvent):
         if isinstance(event, events.Progress):
-            is_slow = not isinstance(job, Load) or event.stage.startswith("Quantizing")
-            (status.progress if is_slow else status.passing)(event.stage, event.fraction)
+            is_slow = not isinstance(job, Load) or event.stage.code == "quantizing"
+            (status.progress if is_slow else status.passing)(
+                wording.stage(event.stage), event.fraction
+            )
         elif isinstance(event, events.Prefill):
             status.passing("Reading the prompt", event.done / event.total)
         elif isinstance(event, events.Notice):
-            status.notice(event.text)
+            status.notice(wording.problem(event.problem))
         on_event(event)
     status.clear()
     if isinstance(event, events.Failed):

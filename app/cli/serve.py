@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from app import wording
 from app.cli.engine import loaded_engine
 from app.cli.engine_flags import EngineFlags, with_engine_flags
 from app.cli.status import Status
@@ -41,8 +42,11 @@ def command(
     check_port(port)  # now, and not after a minute of loading
 
     def tell(event: Event) -> None:
-        if isinstance(event, Notice) and event.text not in status.notices:
-            status.notice(event.text)
+        if (
+            isinstance(event, Notice)
+            and (text := wording.problem(event.problem)) not in status.notices
+        ):
+            status.notice(text)
 
     with loaded_engine(flags, status) as engine:
         defaults = model_defaults(engine.spec.target)

@@ -1,20 +1,63 @@
 """What the worker posts: frozen dataclasses of plain values, safe to hand to any thread."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from app.errors import FailureKind
 
 FinishReason = Literal["stop", "length", "cancelled"]
 
 # How a round's row count was decided:
-#   ratio        the largest E(n) / cost(n), for the first rounds
 #   rate         the largest E(n) - rate * cost(n)
 #   batch        rows shared among several replies by path probability
 #   fixed        the user's own count
 #   off          KFlash is switched off
 #   unsupported  the model cannot verify trees
-Rule = Literal["ratio", "rate", "batch", "fixed", "off", "unsupported"]
+#   ratio        the largest E(n) / cost(n); only in recordings of format 1
+Rule = Literal["rate", "batch", "fixed", "off", "unsupported", "ratio"]
+
+# Why it came out as it did. The last three repeat their rules.
+#   pays        this size had the best score
+#   trial       it is being run to find out what it costs
+#   no_guesses  one row: no source offered anything
+#   unlikely    one row: the guesses were too unlikely to pay for theirs
+#   costly      one row: on this machine more rows take too long
+#   under_way   one row: a plain pass had been started before the tree was built
+Reason = Literal[
+    "pays", "trial", "no_guesses", "unlikely", "costly", "under_way", "fixed", "off", "unsupported"
+]
+
+StageCode = Literal[
+    "starting", "opening", "waiting_for_copy", "quantizing", "reading_tokenizer", "preparing",
+    "reading_weights", "checking", "loading_drafter", "warming_up", "timing_mode", "checking_wide",
+    "timing_passes", "importing",
+]  # fmt: skip
+ProblemCode = Literal[
+    "no_trees", "untested_family", "no_template", "copy_unsaved", "drafter_failed",
+    "drafter_rarely_right", "kernels", "stored_file",
+]  # fmt: skip
+Code = TypeVar("Code")
+
+
+@dataclass(frozen=True, init=False)
+class Coded(Generic[Code]):
+    """Something to tell the user, as a code with values. `app.wording` puts it into words."""
+
+    code: Code
+    values: Mapping[str, object]
+
+    def __init__(self, code: Code, **values: object) -> None:
+        object.__setattr__(self, "code", code)
+        object.__setattr__(self, "values", values)
+
+
+class Stage(Coded[StageCode]):
+    """A step of a load or of a task."""
+
+
+class Problem(Coded[ProblemCode]):
+    """A fallback that was taken, or a limit that the user should know of."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +74,7 @@ class FinalEvent(Event):
 class Progress(Event):
     """A load or a task is under way."""
 
-    stage: str
+    stage: Stage
     fraction: float | None
 
 
@@ -39,7 +82,7 @@ class Progress(Event):
 class Notice(Event):
     """A fallback happened, and the user should know."""
 
-    text: str
+    problem: Problem
 
 
 @dataclass(frozen=True)
@@ -50,9 +93,9 @@ class ModelInfo:
     context_limit: int
     kernels: str
     drafter: str  # the drafter's name, or "lookup"
-    tree_refusal: str | None  # why the model decodes plainly, if it must
+    tree_refusal: Problem | None  # why the model decodes plainly, if it must
     can_think: bool  # its template has a thinking switch
-    notices: tuple[str, ...]  # fallbacks taken while loading; not posted as `Notice` too
+    problems: tuple[Problem, ...]  # fallbacks taken while loading; not posted as `Notice` too
 
 
 @dataclass(frozen=True)
@@ -94,11 +137,15 @@ class Node(NamedTuple):
     label: str  # the token's own text; a byte that is no whole character reads <0xE4>
     parent: int  # -1 for the anchor
     depth: int
-    source: str  # "anchor", "lookup", "recycling", "draft", "dflash", ...
-    q: float  # the drafter's probability
+    source: str  # "anchor", "lookup", "recycling", "memory", "draft", "dflash", ...
+    q: float  # the source's own probability
     p: float  # the calibrated chance of acceptance, given that the parent is accepted
     path_p: float  # the product of p from the anchor
     agreeing: tuple[str, ...] = ()  # other sources that proposed it too
+
+
+# The token of a rejected guess that came from another reply's text. Its label is empty.
+HIDDEN_TOKEN = -1
 
 
 class Option(NamedTuple):
@@ -130,13 +177,20 @@ class Round(Event):
     drafted_chars: int  # how many leading characters of `text` the accepted rows wrote
     options: tuple[Option, ...]  # empty when the rule is "off" or "unsupported"
     rule: Rule
-    rate: float  # recent tokens per millisecond
-    reason: str  # one sentence, from the numbers above
-    plain_ms: float  # what recent rounds would have cost with KFlash off; 0 until known
+    rate: float  # what the budget took time to be worth, in tokens a millisecond
+    reason: Reason
+    plain_ms: float  # what this round would have taken with KFlash off
     draft_ms: float
     verify_ms: float
     commit_ms: float
     shares: tuple[Share, ...] = ()  # every reply in the pass, when there are several
+    wait_ms: float = 0.0  # since the reply's last round: other replies' prompts, and bookkeeping
+    recorded_reason: str = ""  # recordings of format 1 hold a sentence in place of `reason`
+
+    @property
+    def written(self) -> int:
+        """The target's picks in this round. The end token is one, though it is not emitted."""
+        return len(self.tokens) + (self.tokens[-1:] != (self.own_token,))
 
     @property
     def total_ms(self) -> float:
@@ -160,8 +214,8 @@ class Acceptance(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Calibration(Event):
-    """Posted after each refit, and at the start and the end of a reply."""
+class Calibrated(Event):
+    """Posted every few rounds, and at the start and the end of a reply."""
 
     acceptance: tuple[Acceptance, ...]
 
@@ -179,6 +233,8 @@ class ReplyStats:
     ttft_ms: float = 0.0
     total_ms: float = 0.0
     kflash: bool = False  # False if it was off throughout, or the model cannot use it
+    speed_up: float = 0.0  # estimated, against KFlash off; 0 if unknown
+    plain_reason: Reason | None = None  # why, if KFlash was on and hardly checked a guess
 
 
 @dataclass(frozen=True)

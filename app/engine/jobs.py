@@ -4,15 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from app.engine.events import Stage
 from app.engine.options import ModelSpec, Sampling, Speculation, check_range
 
 if TYPE_CHECKING:
-    from app.engine.decoder import Decoder
+    from app.engine.scheduler import Scheduler
 
 Role = Literal["system", "user", "assistant"]
 
 # Takes a stage and how far it is (None if unknown). Raises CancelledError once the job is stopped.
-Report = Callable[[str, float | None], None]
+Report = Callable[[Stage, float | None], None]
 
 
 @dataclass(frozen=True)
@@ -66,14 +67,14 @@ class Count:
 
 @dataclass(frozen=True)
 class ResetBudget:
-    """Ends in `Done`, after a fresh `Calibration`: forgets what was learned for this model."""
+    """Ends in `Done`, after a fresh `Calibrated`: forgets what was learned for this model."""
 
 
 @dataclass(frozen=True)
 class Task:
     """Ends in `Done`. Runs on the worker with the engine to itself, once no reply is running."""
 
-    run: Callable[["Decoder", Report], object]  # returns plain values, never MLX arrays
+    run: Callable[["Scheduler", Report], object]  # returns plain values, never MLX arrays
 
 
 Job = Load | Unload | Generate | Count | ResetBudget | Task

@@ -28,6 +28,8 @@ class Sampling:
     min_p: float = 0.0
     repetition_penalty: float = 1.0
     seed: int | None = None  # None: a new one for each reply
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
 
     def __post_init__(self) -> None:
         check_range("The temperature", self.temperature, 0, 5)
@@ -35,8 +37,19 @@ class Sampling:
         check_range("Top-k", self.top_k, 0, 1_000_000)
         check_range("Min-p", self.min_p, 0, 1)
         check_range("The repetition penalty", self.repetition_penalty, 0.1, 5)
+        check_range("The presence penalty", self.presence_penalty, -2, 2)
+        check_range("The frequency penalty", self.frequency_penalty, -2, 2)
         if self.seed is not None:
             check_range("The seed", self.seed, -(2**63), 2**64 - 1)
+
+    @property
+    def has_penalty(self) -> bool:
+        return bool(self.repetition_penalty != 1 or self.presence_penalty or self.frequency_penalty)
+
+    @property
+    def is_greedy(self) -> bool:
+        """Below this, float32 cannot tell a draw from the argmax, and dividing can overflow."""
+        return self.temperature < 1e-6
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from app.engine.options import ModelSpec, Speculation
 from app.errors import BusyError, CancelledError, UserError
 
 if TYPE_CHECKING:
-    from app.engine.session import Session
+    from app.engine.runtime import Runtime
 
 Listener = Callable[[Event], None]
 
@@ -46,7 +46,7 @@ class Worker:
         self._closing = False
         # The rest belongs to the worker thread.
         self._waiting: list[_Ticket] = []
-        self._session: Session | None = None
+        self._runtime: Runtime | None = None
         self._while_writing: ExitStack | None = None
         self._thread = threading.Thread(target=self._work, name="engine", daemon=True)
         self._thread.start()
@@ -79,9 +79,9 @@ class Worker:
         while not self._closing:
             self._collect(wait=not (self._waiting or self._is_writing))
             self._start_what_can()
-            if self._session and self._is_writing:
-                self._session.decoder.speculation = self._speculation
-                self._session.decoder.step()
+            if self._runtime and self._is_writing:
+                self._runtime.scheduler.speculation = self._speculation
+                self._runtime.scheduler.step()
             if not self._is_writing:
                 self._rest()
         self._collect(wait=False)
@@ -91,7 +91,7 @@ class Worker:
 
     @property
     def _is_writing(self) -> bool:
-        return bool(self._session and self._session.decoder.replies)
+        return bool(self._runtime and self._runtime.scheduler.replies)
 
     def _collect(self, wait: bool) -> None:
         """Takes in new jobs, and ends those that were stopped."""
@@ -105,8 +105,8 @@ class Worker:
             if ticket in self._waiting:
                 self._waiting.remove(ticket)
                 self._post(ticket, _stopped(ticket))
-            elif self._session:
-                self._session.decoder.cancel(ticket.id)
+            elif self._runtime:
+                self._runtime.scheduler.cancel(ticket.id)
 
     def _start_what_can(self) -> None:
         queued = 0
@@ -127,10 +127,10 @@ class Worker:
             self._waiting.remove(ticket)
 
     def _can_start(self, job: jobs.Generate | jobs.Task) -> bool:
-        if self._session is None:
+        if self._runtime is None:
             return True  # and fail
         return (
-            not self._is_writing if isinstance(job, jobs.Task) else self._session.decoder.has_room
+            not self._is_writing if isinstance(job, jobs.Task) else self._runtime.scheduler.has_room
         )
 
     def _start(self, ticket: _Ticket) -> None:
@@ -144,57 +144,57 @@ class Worker:
             self._post(ticket, result)
 
     def _perform(self, ticket: _Ticket) -> events.FinalEvent | None:
-        """None for a reply, which the decoder finishes."""
+        """None for a reply, which the scheduler finishes."""
         job, report = ticket.job, partial(self._report, ticket)
         if isinstance(job, jobs.Load):
-            return events.Loaded(ticket.id, self._load(job.spec, report).decoder.info)
+            return events.Loaded(ticket.id, self._load(job.spec, report).scheduler.info)
         if isinstance(job, jobs.Unload):
             self._unload()
             return events.Unloaded(ticket.id)
-        if self._session is None:
+        if self._runtime is None:
             raise UserError("No model is loaded. Choose a model first.")
-        decoder = self._session.decoder
+        scheduler = self._runtime.scheduler
         if isinstance(job, jobs.Count):
-            prompt, limit = decoder.prompter.render(job.prompt), decoder.info.context_limit
+            prompt, limit = scheduler.prompter.render(job.prompt), scheduler.info.context_limit
             return events.Counted(ticket.id, prompt.size, limit, prompt.dropped_turns)
         if isinstance(job, jobs.ResetBudget):
-            self._session.reset_budget()
-            self._post(ticket, events.Calibration(ticket.id, ()))
+            self._runtime.reset_budget()
+            self._post(ticket, events.Calibrated(ticket.id, ()))
             return events.Done(ticket.id)
-        self._stay_awake(self._session)
+        self._stay_awake(self._runtime)
         if isinstance(job, jobs.Task):
-            return events.Done(ticket.id, job.run(decoder, report))
-        from app.engine.reply import Request
+            return events.Done(ticket.id, job.run(scheduler, report))
+        from app.engine.generation import Request
 
-        decoder.start(Request(ticket.id, job, partial(self._post, ticket)))
+        scheduler.start(Request(ticket.id, job, partial(self._post, ticket)))
         return None
 
-    def _load(self, spec: ModelSpec, report: jobs.Report) -> "Session":
-        if self._session is None or self._session.spec != spec:
-            report("Starting the engine", None)
-            from app.engine.session import Session
+    def _load(self, spec: ModelSpec, report: jobs.Report) -> "Runtime":
+        if self._runtime is None or self._runtime.spec != spec:
+            report(events.Stage("starting"), None)
+            from app.engine.runtime import Runtime
 
-            model = self._session.model_for(spec) if self._session else None
+            model = self._runtime.model_for(spec) if self._runtime else None
             self._unload()
-            self._session = Session(spec, report, model)
-        return self._session
+            self._runtime = Runtime(spec, report, model)
+        return self._runtime
 
     def _unload(self) -> None:
-        if self._session:
-            from app.engine.session import give_memory_back
+        if self._runtime:
+            from app.engine.runtime import give_memory_back
 
-            self._session.decoder.cancel_all()
+            self._runtime.scheduler.cancel_all()
             self._rest()
-            self._session = None
+            self._runtime = None
             give_memory_back()
 
-    def _stay_awake(self, session: "Session") -> None:
+    def _stay_awake(self, runtime: "Runtime") -> None:
         from app.engine.model.power import keep_awake
 
         if self._while_writing is None:
             self._while_writing = ExitStack()
-            self._while_writing.callback(session.save_budget)
-            self._while_writing.enter_context(keep_awake(session.decoder.model))
+            self._while_writing.callback(runtime.save_budget)
+            self._while_writing.enter_context(keep_awake(runtime.scheduler.model))
 
     def _rest(self) -> None:
         """After the last running reply: let the machine sleep, and keep what was learned."""
@@ -203,9 +203,10 @@ class Worker:
             if stack:
                 stack.close()
         except Exception as error:  # noqa: BLE001 - the thread must outlive this too
-            self._tell(self._subscribers, events.Notice(0, failure(0, error).message))
+            problem = events.Problem("stored_file", detail=failure(0, error).message)
+            self._tell(self._subscribers, events.Notice(0, problem))
 
-    def _report(self, ticket: _Ticket, stage: str, fraction: float | None) -> None:
+    def _report(self, ticket: _Ticket, stage: events.Stage, fraction: float | None) -> None:
         if ticket.cancelled.is_set() or self._closing:
             raise CancelledError
         self._post(ticket, events.Progress(ticket.id, stage, fraction))

@@ -50,7 +50,7 @@ def scan(folders: Iterable[str | Path] = ()) -> list[LocalModel]:
 
 def drafters_for(target: Path, models: Sequence[LocalModel]) -> list[tuple[LocalModel, str | None]]:
     """Every other model, with why it cannot draft for `target`. Those that can come first."""
-    from app.engine.drafters.fit import misfit
+    from app.engine.drafters.kinds import misfit
 
     others = [
         (model, model.problem or misfit(model.path, target))

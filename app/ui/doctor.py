@@ -3,6 +3,7 @@
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QDialog, QPlainTextEdit, QWidget
 
+from app import wording
 from app.bench import doctor
 from app.engine import events
 from app.engine.jobs import Task
@@ -39,7 +40,7 @@ class DoctorDialog(QDialog):
         if self._job is None:
             return
         if isinstance(event, events.Progress):
-            self._report.setPlaceholderText(f"{event.stage}…")
+            self._report.setPlaceholderText(f"{wording.stage(event.stage)}…")
         elif isinstance(event, events.Done) and isinstance(event.result, doctor.Diagnosis):
             self._show(event.result)
         elif isinstance(event, events.Failed):

@@ -55,7 +55,7 @@ class Engine:
         """Keeps the worker busy, so that whatever is submitted meanwhile waits together."""
         entered, release = threading.Event(), threading.Event()
 
-        def hold(decoder, report):
+        def hold(scheduler, report):
             entered.set()
             release.wait(PATIENCE)
 

@@ -82,7 +82,7 @@ def test_a_reply_cut_off_by_an_unload_is_an_error_and_not_a_short_answer(dense_m
 
 def test_stopping_the_server_ends_its_replies_and_no_other_job(service, engine):
     stream = service.ask(stream=True, max_tokens=2000)
-    other = engine.worker.submit(Task(lambda decoder, report: "done"))
+    other = engine.worker.submit(Task(lambda scheduler, report: "done"))
     service.run(service.server.stop())
     with pytest.raises(openai.APIError):
         list(stream)

@@ -4,13 +4,14 @@ from statistics import geometric_mean
 import mlx.core as mx
 import pytest
 
+from app import wording
 from app.bench.compare import compare
 from app.bench.plan import Plan, batch_modes, group, shape_modes
 from app.bench.trial import run_trial
 from app.cli.main import run
-from app.engine.decoder import Decoder
 from app.engine.jobs import Prompt, Turn
 from app.engine.options import Sampling, Speculation
+from app.engine.scheduler import Scheduler
 from app.errors import CancelledError, UserError
 from tests.engine.scripted import ask, load, write
 from tests.engine.tiny_models import write_tiny_model
@@ -24,8 +25,8 @@ def checkpoint(tmp_path_factory):
 
 
 @pytest.fixture
-def decoder(checkpoint):
-    return Decoder(load(checkpoint, bits="none"))
+def scheduler(checkpoint):
+    return Scheduler(load(checkpoint, bits="none"))
 
 
 def plan(modes=None, size=1, temperature=0.0, tokens=8, repeats=2):
@@ -39,10 +40,13 @@ def quiet(stage, fraction):
 
 
 @pytest.mark.parametrize("temperature", [0.0, 0.8])
-def test_modes_are_interleaved_and_agree(decoder, temperature):
+def test_modes_are_interleaved_and_agree(scheduler, temperature):
     reports = []
-    result = compare(plan(temperature=temperature), decoder, lambda *report: reports.append(report))
-    runs = [stage for stage, _ in dict.fromkeys(reports) if stage.startswith(TEXTS[0])]
+    result = compare(
+        plan(temperature=temperature), scheduler, lambda *report: reports.append(report)
+    )
+    runs = [text for text, _ in dict.fromkeys((wording.stage(s), done) for s, done in reports)]
+    runs = [text for text in runs if text.startswith(TEXTS[0])]
     order = ["off", "chain", "tree", "tree", "chain", "off", "rows"]
     assert [stage.split()[-1] for stage in runs] == order
     fractions = [fraction for _, fraction in reports]
@@ -54,25 +58,25 @@ def test_modes_are_interleaved_and_agree(decoder, temperature):
     assert result.overall.modes["tree"].speed_up == pytest.approx(geometric_mean(speed_ups))
 
 
-def test_a_repeat_gains_nothing_from_the_one_before(decoder):
+def test_a_repeat_gains_nothing_from_the_one_before(scheduler):
     job = ask(TEXTS[0], speculation=Speculation(rows=4), max_tokens=8, ignore_eos=True)
-    trials = [run_trial(decoder, [job], lambda: None, cold=cold) for cold in (True, True, False)]
+    trials = [run_trial(scheduler, [job], lambda: None, cold=cold) for cold in (True, True, False)]
     first, second, warm = (trial.witnesses[0].stats for trial in trials)
     assert (second.rounds, second.reused_tokens) == (first.rounds, 0)
     assert warm.rounds < first.rounds and warm.reused_tokens > 0
 
 
-def test_the_users_budget_and_cache_are_left_alone(decoder):
+def test_the_users_budget_and_cache_are_left_alone(scheduler):
     job = ask(TEXTS[2], max_tokens=4)
-    write(decoder, job)
-    before = json.dumps(decoder.budget.to_json())
-    compare(plan(shape_modes(Speculation()), repeats=1), decoder, quiet)
-    assert json.dumps(decoder.budget.to_json()) == before
-    assert write(decoder, job).started.reused_tokens > 0
+    write(scheduler, job)
+    before = json.dumps(scheduler.rounds.budget.to_json())
+    compare(plan(shape_modes(Speculation()), repeats=1), scheduler, quiet)
+    assert json.dumps(scheduler.rounds.budget.to_json()) == before
+    assert write(scheduler, job).started.reused_tokens > 0
 
 
-def test_a_pass_that_is_wrong_only_for_wide_trees_is_a_fault(decoder, monkeypatch):
-    verify = decoder.model.verify
+def test_a_pass_that_is_wrong_only_for_wide_trees_is_a_fault(scheduler, monkeypatch):
+    verify = scheduler.model.verify
 
     def broken(feeds):
         outputs = verify(feeds)
@@ -80,14 +84,14 @@ def test_a_pass_that_is_wrong_only_for_wide_trees_is_a_fault(decoder, monkeypatc
             outputs[0].logits = mx.roll(outputs[0].logits, 1, axis=0)
         return outputs
 
-    monkeypatch.setattr(decoder.model, "verify", broken)
-    result = compare(plan(repeats=1), decoder, quiet)
+    monkeypatch.setattr(scheduler.model, "verify", broken)
+    result = compare(plan(repeats=1), scheduler, quiet)
     assert result.overall.modes["tree"].agreement.verdict == "identical"
     assert result.agreement.verdict == result.overall.wide.agreement.verdict == "fault"
 
 
-def test_a_batch_has_the_logits_of_its_replies_alone(decoder):
-    result = compare(plan(batch_modes(Speculation(rows=3)), 3, 0.8, repeats=1), decoder, quiet)
+def test_a_batch_has_the_logits_of_its_replies_alone(scheduler):
+    result = compare(plan(batch_modes(Speculation(rows=3)), 3, 0.8, repeats=1), scheduler, quiet)
     (case,) = result.cases
     assert case.modes["match"].agreement.verdict == "identical"
     assert case.modes["ratio"].agreement.verdict in ("identical", "resampled")
@@ -96,21 +100,21 @@ def test_a_batch_has_the_logits_of_its_replies_alone(decoder):
     assert figures.total_tok_s * figures.total_ms / 1000 == pytest.approx(3 * 8)
 
 
-def test_a_stop_leaves_the_decoder_usable(decoder):
+def test_a_stop_leaves_the_decoder_usable(scheduler):
     def stop(stage, fraction):
         if fraction > 0.3:
             raise CancelledError
 
     with pytest.raises(CancelledError):
-        compare(plan(), decoder, stop)
-    assert len(write(decoder, ask("hi", max_tokens=3, ignore_eos=True)).tokens) == 3
+        compare(plan(), scheduler, stop)
+    assert len(write(scheduler, ask("hi", max_tokens=3, ignore_eos=True)).tokens) == 3
 
 
-def test_what_cannot_be_compared_is_refused_before_any_run(decoder, tmp_path):
+def test_what_cannot_be_compared_is_refused_before_any_run(scheduler, tmp_path):
     with pytest.raises(UserError, match="do not fit in the context"):
-        compare(plan(tokens=decoder.info.context_limit), decoder, pytest.fail)
+        compare(plan(tokens=scheduler.info.context_limit), scheduler, pytest.fail)
     with pytest.raises(UserError, match="nothing to compare"):
-        compare(plan(), Decoder(load(write_tiny_model("gpt2", tmp_path), "none")), pytest.fail)
+        compare(plan(), Scheduler(load(write_tiny_model("gpt2", tmp_path), "none")), pytest.fail)
 
 
 def test_the_command_prints_a_table_or_json(checkpoint, tmp_path, capsys):

@@ -4,11 +4,11 @@ import sys
 import pytest
 
 from app.bench import doctor, pass_costs
-from app.engine.decoder import Decoder
+from app.engine.generation import Request
 from app.engine.jobs import Generate, Prompt, Turn
 from app.engine.metal.verdicts import Timing, Verdict, VerdictFile
 from app.engine.model.loading import load_model
-from app.engine.reply import Request
+from app.engine.scheduler import Scheduler
 from app.engine.stock.kernels import StockKernels
 from app.errors import CancelledError
 from tests.engine.tiny_models import write_tiny_model
@@ -26,10 +26,10 @@ def model(tmp_path_factory):
 
 def test_a_report_after_a_chat_has_the_costs_and_none_of_its_text(model, monkeypatch):
     monkeypatch.setattr(pass_costs, "PATIENCE_MS", float("inf"))
-    decoder = Decoder(model, name="Tiny")
+    scheduler = Scheduler(model, name="Tiny")
     secret = Generate(Prompt((Turn("user", "xyzzy"),)), max_tokens=4)
-    decoder.run([Request(1, secret, lambda event: None)])
-    diagnosis = doctor.examine(decoder, carry_on)
+    scheduler.run([Request(1, secret, lambda event: None)])
+    diagnosis = doctor.examine(scheduler, carry_on)
     costs = diagnosis.as_json()["costs"]
     assert (costs["context"], [each["rows"] for each in costs["passes"]]) == (
         256,
@@ -49,7 +49,7 @@ def test_it_can_be_stopped(model):
         raise CancelledError
 
     with pytest.raises(CancelledError):
-        doctor.examine(Decoder(model), stop)
+        doctor.examine(Scheduler(model), stop)
 
 
 def test_it_shows_what_the_metal_checks_found(home):

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from app import wording
 from app.chats import recording as module
 from app.chats.recording import Recording
 from app.engine.events import Finished, Prefill, ReplyStats, Share, Started
@@ -108,10 +109,11 @@ def test_the_first_format_still_opens():
     assert (round_.text, round_.rows, round_.path) == (" return", 3, (0,))
     assert [node.label for node in round_.nodes] == [" the", ".", " international", "\n\n"]
     assert round_.nodes[1].path_p == pytest.approx(0.917, abs=1e-3)
+    assert wording.reason(round_).startswith("3 rows: going")
     assert (round_.options[1].rows, round_.options[1].cost_ms) == (2, 73)
 
 
 def test_a_newer_format_is_refused_by_name():
     packed = Recording().pack()
     with pytest.raises(UserError, match="newer"):
-        Recording.unpack(packed[:3] + b"\x02" + packed[4:])
+        Recording.unpack(packed[:3] + b"\x03" + packed[4:])

@@ -12,7 +12,7 @@ from tests.engine.tiny_models import write_tiny_model
 JSON_KEYS = {
     *("text", "token_ids", "prompt_tokens", "finish_reason", "rounds", "tokens_per_round"),
     *("ms_per_round", "decode_tok_s", "ttft_ms", "total_ms", "kflash", "drafter", "kernels"),
-    "notices",
+    *("notices", "speed_up", "plain_reason"),
 }
 
 
@@ -39,6 +39,13 @@ def test_the_real_model_answers_the_same_on_and_off(ask, small_model, home):
     assert on["token_ids"] == off["token_ids"]
     assert (len(on["token_ids"]), on["finish_reason"], off["rounds"]) == (12, "length", 12)
     assert not list(home.glob("chats*"))
+
+
+def test_a_reply_in_which_kflash_does_not_speculate_says_so(ask):
+    _, out, err = ask("hi", "--rows", "1", "--json")
+    assert json.loads(out)["plain_reason"] == "fixed"
+    assert "KFlash is not speculating: the tree is fixed at one row." in err
+    assert "not speculating" not in ask("hi", "--kflash", "off")[2]
 
 
 def test_stdout_holds_only_the_reply_and_stdin_is_the_same_prompt(ask, monkeypatch):

@@ -3,7 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from app.engine.budget.memory import BudgetFile
+from app.engine.budget.budget import BudgetFile
 from tests.chats.killing import no_notice
 from tests.chats.processes import python
 from tests.chats.samples import long_chatgpt_chat, write_json

@@ -1,13 +1,17 @@
-"""Drives a Decoder directly, with drafters that know the answer or never do."""
+"""Drives a Scheduler directly, with drafters that know the answer or never do."""
 
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
+from unittest.mock import patch
 
+from app import wording
 from app.engine.events import Failed, Finished, Notice, Round, Started
+from app.engine.generation import Request
 from app.engine.jobs import Generate, Prompt, Turn
 from app.engine.kernels import choose_kernels
 from app.engine.model.loading import load_model
 from app.engine.options import Speculation
-from app.engine.reply import Request
 
 OFF = Speculation(enabled=False)
 
@@ -39,7 +43,7 @@ class Written:
 
     @property
     def notices(self):
-        return [notice.text for notice in self.of(Notice)]
+        return [wording.problem(notice.problem) for notice in self.of(Notice)]
 
     @property
     def finished(self):
@@ -52,15 +56,34 @@ class Written:
         return self.finished.token_ids
 
 
-def write_together(decoder, jobs, between=lambda: None):
+def write_together(scheduler, jobs, between=lambda: None):
     replies = [Written() for _ in jobs]
     pairs = enumerate(zip(jobs, replies, strict=True))
-    decoder.run([Request(n, job, reply.events.append) for n, (job, reply) in pairs], between)
+    scheduler.run([Request(n, job, reply.events.append) for n, (job, reply) in pairs], between)
     return replies
 
 
-def write(decoder, job, between=lambda: None):
-    return write_together(decoder, [job], between)[0]
+def write(scheduler, job, between=lambda: None):
+    return write_together(scheduler, [job], between)[0]
+
+
+@contextmanager
+def in_place_of_memory(source):
+    """Replies that start inside ask `source` as one of their free sources."""
+    with patch("app.engine.generation.Remembered", lambda table, reply: source) as stand_in:
+        stand_in.name = "memory"
+        yield
+
+
+def with_clock(model, cost):
+    """The model and a clock that only its passes advance, each by `cost(rows)` milliseconds."""
+    spent, runner = [0.0], model.runner
+
+    def run(tokens, layout):
+        spent[0] += cost(layout.rows)
+        return runner.run(tokens, layout)
+
+    return replace(model, runner=SimpleNamespace(kinds=runner.kinds, run=run)), lambda: spent[0]
 
 
 class ScriptedDrafter:
@@ -88,7 +111,8 @@ def always_wrong(reference, vocab_size=256):
 
 class _ScriptedState:
     name = "scripted"
-    needs_snapshots = False
+    needs_snapshots = is_behind = False
+    unread = 0
 
     def __init__(self, guess):
         self._guess = guess
@@ -106,13 +130,13 @@ class _ScriptedState:
         pass
 
     def catch_up(self):
-        return False
+        return 0
 
     def rewind(self, length):
         self._length, self._ahead = length, ()
 
-    def can_expand(self, path):
-        return not self._ahead and not path
+    def frontier(self, ends):
+        return [] if self._ahead or not ends else [()], 1.0
 
-    def expand(self, anchor, paths):
+    def expand(self, anchor, paths, depth):
         self._ahead = tuple(self._guess(self._length + depth) for depth in range(1, 34))

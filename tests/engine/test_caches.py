@@ -3,11 +3,11 @@
 import mlx.core as mx
 import pytest
 
-from app.engine.decoder import Decoder
 from app.engine.drafters.draft_model import DraftModel
 from app.engine.events import Failed
 from app.engine.jobs import Generate, Prompt, Turn
 from app.engine.options import Speculation
+from app.engine.scheduler import Scheduler
 from app.engine.stock.kernels import StockKernels
 from tests.engine.scripted import ask, load, write
 from tests.engine.tiny_models import write_tiny_model
@@ -31,30 +31,30 @@ def on_gpu(monkeypatch):
 
 
 def test_a_new_chat_with_the_same_system_prompt_leaves_a_long_chats_cache(checkpoint):
-    decoder = Decoder(load(checkpoint, "none"))
-    first = write(decoder, chat(*LONG))
-    write(decoder, chat(SYSTEM, Turn("user", "hi")))
-    follow_up = write(decoder, chat(*LONG, Turn("assistant", "Yes."), Turn("user", "Why?")))
+    scheduler = Scheduler(load(checkpoint, "none"))
+    first = write(scheduler, chat(*LONG))
+    write(scheduler, chat(SYSTEM, Turn("user", "hi")))
+    follow_up = write(scheduler, chat(*LONG, Turn("assistant", "Yes."), Turn("user", "Why?")))
     assert follow_up.started.reused_tokens > first.started.prompt_tokens - 20
 
 
 def test_a_draft_model_does_not_read_the_chat_again(checkpoint, monkeypatch):
     model, small, read = load(checkpoint, "none"), load(checkpoint, "none"), []
-    decoder, prefill = Decoder(model, DraftModel(small, model.vocab_size)), small.prefill
-    write(decoder, chat(*LONG, tokens=100))
+    scheduler, prefill = Scheduler(model, DraftModel(small, model.vocab_size)), small.prefill
+    write(scheduler, chat(*LONG, tokens=100))
     monkeypatch.setattr(small, "prefill", lambda *args: read.extend(args[1]) or prefill(*args))
-    write(decoder, chat(*LONG, Turn("assistant", "Yes."), Turn("user", "Why?")))
+    write(scheduler, chat(*LONG, Turn("assistant", "Yes."), Turn("user", "Why?")))
     assert len(read) < 60
 
 
 def test_the_drafter_keeps_up_with_a_gpus_long_chunks(checkpoint, on_gpu):
     model = load(checkpoint, "none", "stock")
-    reply = write(Decoder(model, DraftModel(model, model.vocab_size)), chat(*LONG, rows=8))
+    reply = write(Scheduler(model, DraftModel(model, model.vocab_size)), chat(*LONG, rows=8))
     assert "draft" in {name for n in reply.rounds[0].nodes for name in (n.source, *n.agreeing)}
 
 
 def test_a_gpu_reports_logits_that_are_not_numbers(checkpoint, on_gpu):
     model = load(checkpoint, "none", "stock")
     model.module.apply(lambda weight: weight * mx.nan)
-    (failed,) = write(Decoder(model), ask("hi", max_tokens=3)).of(Failed)
+    (failed,) = write(Scheduler(model), ask("hi", max_tokens=3)).of(Failed)
     assert "not a number" in failed.message

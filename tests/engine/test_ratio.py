@@ -5,12 +5,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from app.engine.decoder import Decoder
 from app.engine.drafters.draft_model import DraftModel
+from app.engine.generation import Request
 from app.engine.options import Sampling, Speculation
-from app.engine.picking import host
-from app.engine.reply import Request
-from app.engine.rounds import ratio
+from app.engine.picking import host, ratio
+from app.engine.scheduler import Scheduler
 from tests.engine.scripted import OFF, ask, load, write
 from tests.engine.tiny_models import write_tiny_model
 
@@ -39,16 +38,16 @@ def exact(model):
     chances = {}
     for seed in range(100):
         rows, events = [], []
-        Decoder(model).run([Request(0, job(seed, OFF), events.append, rows.append)])
+        Scheduler(model).run([Request(0, job(seed, OFF), events.append, rows.append)])
         tokens, sampling = events[-1].token_ids, job(seed, OFF).sampling
         steps = zip(rows, tokens, strict=True)
-        chances[tokens] = np.prod([host.distribution(row, sampling, [])[t] for row, t in steps])
+        chances[tokens] = np.prod([host.distribution(row, sampling)[t] for row, t in steps])
     assert sum(chances.values()) == pytest.approx(1)
     return chances
 
 
-def chi_square(decoder, speculation, exact):
-    replies = [write(decoder, job(seed, speculation)) for seed in range(REPLIES)]
+def chi_square(scheduler, speculation, exact):
+    replies = [write(scheduler, job(seed, speculation)) for seed in range(REPLIES)]
     assert any(len(reply.rounds) < 3 for reply in replies)
     assert any(len(r.path) < r.rows for reply in replies for r in reply.rounds)
     counts = Counter(reply.tokens for reply in replies)
@@ -57,8 +56,8 @@ def chi_square(decoder, speculation, exact):
 
 
 def test_whole_replies_follow_the_targets_distribution(model, exact):
-    decoder = Decoder(model, DraftModel(model, model.vocab_size))
-    assert chi_square(decoder, Speculation(rows=3, accept="ratio"), exact) < 29.9  # p = 0.0001
+    scheduler = Scheduler(model, DraftModel(model, model.vocab_size))
+    assert chi_square(scheduler, Speculation(rows=3, accept="ratio"), exact) < 29.9  # p = 0.0001
 
 
 @pytest.mark.parametrize(("rule", "keeps"), [(ratio.ratio_pick, True), (resample_from_p, False)])

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import mlx.core as mx
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from mlx_lm import sample_utils
 
 from app.engine.options import Sampling
 from app.engine.picking import device, host, noise
+from app.engine.picking.penalties import Penalties
 from app.engine.picking.top import TopTokens
 from app.engine.tree.shape import Tree
 from app.errors import UserError
@@ -39,38 +42,67 @@ def test_the_distribution_is_mlx_lms(sampling, seed):
     if sampling.top_k:
         stock = sample_utils.apply_top_k(stock, sampling.top_k)
     expected = np.array(mx.softmax(stock / sampling.temperature))[0]
-    assert host.distribution(logits, sampling, history) == pytest.approx(expected, abs=1e-5)
+    assert host.distribution(
+        Penalties(sampling, history).on_host(logits), sampling
+    ) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("vary", ["seed", "position"])
 def test_draws_follow_the_distribution(vary):
     logits, sampling, count = random_logits(0, 8) / 2, Sampling(temperature=0.8), 6000
     picks = [
-        host.pick(logits, sampling, *((n, range(3)) if vary == "seed" else (3, range(n))))
-        for n in range(count)
+        host.pick(logits, sampling, *((n, 3) if vary == "seed" else (3, n))) for n in range(count)
     ]
-    expected = count * host.distribution(logits, sampling, [])
+    expected = count * host.distribution(logits, sampling)
     chi_square = ((np.bincount(picks, minlength=8) - expected) ** 2 / expected).sum()
     assert chi_square < 24.3  # 7 degrees of freedom, p = 0.001
 
 
-@given(samplings | st.just(Sampling(repetition_penalty=1.4)), st.integers(-5, 2**64 - 1), st.data())
-def test_the_device_picks_what_the_host_does(sampling, seed, data):
-    tree, tokens = Tree((-1, 0, 0, 1, 2, 4)), [3, 9, 27, 81, 43, 29]
-    history = data.draw(st.lists(st.integers(0, 99), max_size=30))
-    logits = random_logits(seed % 1000, 6, 100)
-    picks = device.pick_rows(mx.array(logits), sampling, seed, history, mx.array(tokens), tree)
-    paths = [[tokens[step] for step in tree.path_to(row)] for row in range(6)]
-    assert picks.tolist() == [
-        host.pick(logits[row], sampling, seed, history + path) for row, path in enumerate(paths)
-    ]
+penalised = st.builds(
+    replace,
+    samplings | st.just(Sampling(repetition_penalty=1.4)),
+    presence_penalty=st.sampled_from([0.0, 1.5, -1.0]),
+    frequency_penalty=st.sampled_from([0.0, 0.8]),
+)
+
+
+@given(penalised, st.integers(-5, 2**64 - 1), st.data())
+def test_the_device_picks_what_the_host_does_and_each_row_counts_its_own_ancestors(
+    sampling, seed, data
+):
+    tokens = st.lists(st.integers(0, 11), max_size=30)
+    prompt, reply = [3, *data.draw(tokens)], data.draw(tokens)
+    tree, rows = Tree((-1, 0, 0, 1, 2, 4)), [(prompt + reply)[-1], 9, 7, 9, 4, 7]
+    logits, position = random_logits(seed % 1000, 6, 12), len(prompt + reply) - 1
+
+    def penalties(*written):
+        so_far = list(prompt)
+        made = Penalties(sampling, so_far)
+        so_far += written
+        return made
+
+    lowered = penalties(*reply).on_device(mx.array(logits), position, mx.array(rows), tree)
+    positions = [position + 1 + depth for depth in tree.depths]
+    picks = device.pick_rows(lowered, sampling, seed, positions).tolist()
+    for row in range(6):
+        path = [rows[step] for step in tree.path_to(row)[1:]]
+        expected = penalties(*reply, *path).on_host(logits[row])
+        assert np.array(lowered[row]) == pytest.approx(expected, abs=1e-5)
+        assert picks[row] == host.pick(expected, sampling, seed, positions[row])
+
+
+def test_presence_and_frequency_are_openais_and_leave_the_prompt_out():
+    tokens = [0, 0, 1]
+    penalties = Penalties(Sampling(presence_penalty=0.5, frequency_penalty=0.25), tokens)
+    tokens += [1, 2, 2, 2]
+    assert penalties.on_host(np.zeros(4, np.float32)).tolist() == [0, -0.75, -1.25, 0]
 
 
 def test_a_drafter_sees_the_draw_that_the_target_will_use():
     logits = random_logits(1, 50)
     for position in range(30):
-        luck = noise.Luck(seed=7, anchor_position=position, temperature=0.9).of(2, range(50))
-        picked = host.pick(logits, Sampling(temperature=0.9), 7, range(position + 2))
+        luck = [noise.luck(7, position, 0.9)(2, token) for token in range(50)]
+        picked = host.pick(logits, Sampling(temperature=0.9), 7, position + 2)
         assert np.argmax(np.exp(logits) * luck) == picked
 
 

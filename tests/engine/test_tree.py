@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.engine.budget.calibration import Calibrator
-from app.engine.picking.noise import Luck
-from app.engine.tree.builder import TreeBuilder
+from app.engine.budget.calibration import Calibration
+from app.engine.picking.noise import luck
+from app.engine.tree.builder import DraftTree, Limits, Sources
 from app.engine.tree.shape import Tree
 
 WORDS = ["我", "爱", "喜欢", "狗", "猫", "你"]
@@ -26,8 +26,11 @@ class ByLastToken(Table):
         return self.table.get(path[-1] if path else 0, ())
 
 
-def builder(*sources, **options):
-    return TreeBuilder(0, sources, lambda name: Calibrator().curves(name, False), str, **options)
+def built(size, *sources, exactly=False, calibration=None, bias=None, **limits):
+    sources = Sources(sources, None, calibration or Calibration())
+    tree = DraftTree(0, str, sources, Limits(**limits), bias)
+    tree.build(size, exactly)
+    return tree
 
 
 def test_siblings_share_a_position_and_never_see_each_other():
@@ -40,12 +43,6 @@ def test_siblings_share_a_position_and_never_see_each_other():
     ]
 
 
-def test_acceptance_follows_the_targets_picks():
-    likes = EXAMPLE.child_with(WORDS, 0, "喜欢")
-    assert EXAMPLE.path_to(EXAMPLE.child_with(WORDS, likes, "猫")) == [0, 2, 4]
-    assert EXAMPLE.child_with(WORDS, likes, "狗") is None
-
-
 @pytest.mark.parametrize("parents", [(), (0,), (-1, 1), (-1, -1), (-1, 2, 0)])
 def test_rows_out_of_order_are_refused(parents):
     with pytest.raises(ValueError, match="not a tree"):
@@ -54,34 +51,36 @@ def test_rows_out_of_order_are_refused(parents):
 
 def test_the_best_node_of_the_frontier_comes_next():
     table = {(): [(1, 0.6), (2, 0.3)], (1,): [(3, 0.4)], (2,): [(4, 0.7), (5, 0.2)]}
-    draft = builder(Table("a", table)).build(32)
+    draft = built(32, Table("a", table))
     assert draft.paths == [(), (1,), (2,), (1, 3), (2, 4), (2, 5)]
     assert draft.chances() == pytest.approx([0.6, 0.3, 0.24, 0.21, 0.06])
-    assert tuple(node.parent for node in draft.nodes) == EXAMPLE.parents
+    assert draft.shape(6) == EXAMPLE
+    assert (draft.child_with(2, 5, rows=6), draft.child_with(2, 5, rows=5)) == (5, None)
+    assert draft.child_with(2, 3, rows=6) is None
 
 
 def test_no_row_is_spent_on_a_stop_token_or_beyond_it():
     table = Table("a", {(): [(9, 0.8), (1, 0.1)], (9,): [(2, 0.9)]})
-    draft = builder(table, stop_tokens=frozenset({9})).build(8)
+    draft = built(8, table, stop_tokens=frozenset({9}))
     assert (draft.paths, draft.chances()) == ([(), (1,)], [pytest.approx(0.1)])
 
 
 def test_agreement_makes_one_likelier_node():
-    draft = builder(Table("a", {(): [(7, 0.5)]}), Table("b", {(): [(7, 0.6)]})).build(8)
+    draft = built(8, Table("a", {(): [(7, 0.5)]}), Table("b", {(): [(7, 0.6)]}))
     (node,) = draft.nodes[1:]
     assert (node.source, node.agreeing) == ("b", ("a",))
     assert 0.6 < node.p < 1
 
 
-def test_a_source_that_is_confidently_wrong_stops_drowning_the_others():
-    calibrator = Calibrator()
-    for _ in range(40):
-        calibrator.record("loud", False, 1, 0.95, 0.95, False)
-        calibrator.end_round()
-    sources = [Table("loud", {(): [(1, 0.95)]}), Table("right", {(): [(2, 0.7)]})]
-    draft = TreeBuilder(0, sources, lambda name: calibrator.curves(name, False), str).build(2)
-    assert draft.nodes[1].token == 2
-    assert draft.nodes[1].p > 0.5
+def test_a_source_that_is_confidently_wrong_stops_drowning_the_others_and_is_heard_again():
+    sources = Table("loud", {(): [(1, 0.95)]}), Table("right", {(): [(2, 0.7)]})
+    calibration = Calibration()
+    for pick in (2, 1):
+        for _ in range(40):
+            tree = built(2, *sources, exactly=True, calibration=calibration)
+            tree.learn({0: pick})
+        assert tree.nodes[1].token == pick
+        assert tree.nodes[1].p > 0.5
 
 
 offers = st.dictionaries(st.integers(0, 5), st.floats(0.01, 1), min_size=1).map(
@@ -96,8 +95,8 @@ tables = st.lists(st.dictionaries(st.integers(0, 5), offers), min_size=1, max_si
 @given(tables, st.integers(1, 32), st.integers(1, 8), st.booleans())
 def test_the_first_n_rows_are_the_best_n_row_tree(tables, size, max_depth, sampled):
     sources = [ByLastToken(str(n), table) for n, table in enumerate(tables)]
-    growing = builder(*sources, max_depth=max_depth, luck=Luck(1, 9, 0.7) if sampled else None)
-    draft = growing.build(size, exactly=True)
+    bias = (lambda path, token: luck(1, 9, 0.7)(len(path), token)) if sampled else None
+    draft = built(size, *sources, exactly=True, bias=bias, depth=max_depth)
     tree = Tree(tuple(node.parent for node in draft.nodes))
     assert len(set(draft.paths)) == len(tree) <= size
     assert max(tree.depths) <= max_depth
@@ -105,8 +104,8 @@ def test_the_first_n_rows_are_the_best_n_row_tree(tables, size, max_depth, sampl
     for row, (node, path) in enumerate(zip(draft.nodes, draft.paths, strict=True)):
         steps = [draft.nodes[step].p for step in tree.path_to(row)]
         assert node.path_p == pytest.approx(math.prod(steps))
-        assert sum(p for p, *_ in growing.children(path)) <= 1 + 1e-9
-        for p, token, *_ in growing.children(path):
+        assert sum(p for p, *_ in draft.children(path)) <= 1 + 1e-9
+        for p, token, *_ in draft.children(path):
             if (*path, token) not in draft.paths:
                 assert len(tree) == size
                 assert node.path_p * p <= draft.nodes[-1].path_p + 1e-12
@@ -115,5 +114,5 @@ def test_the_first_n_rows_are_the_best_n_row_tree(tables, size, max_depth, sampl
 @given(tables)
 def test_a_chain_has_one_child_a_node(tables):
     sources = [ByLastToken(str(n), table) for n, table in enumerate(tables)]
-    draft = builder(*sources, max_children=1).build(12)
+    draft = built(12, *sources, children=1)
     assert Tree(tuple(node.parent for node in draft.nodes)).is_chain

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from app import wording
 from app.engine import events, jobs
 from app.engine.model.language_model import LanguageModel
 from app.engine.options import Checkpoint, ModelSpec, Speculation
@@ -51,7 +52,7 @@ def loaded(worker, spec):
 def hold(worker):
     """Keeps the worker in a task, so that jobs pile up until the event is set."""
     release = threading.Event()
-    worker.submit(jobs.Task(lambda decoder, report: release.wait(60)))
+    worker.submit(jobs.Task(lambda scheduler, report: release.wait(60)))
     return release
 
 
@@ -127,7 +128,7 @@ def test_an_error_ends_that_reply_and_the_next_one_works(loaded, monkeypatch, er
 
 
 def test_a_reply_ends_before_the_system_would_kill_the_process(loaded, monkeypatch):
-    if Job(loaded, jobs.Task(lambda decoder, _: decoder.model.kernels.on_gpu)).until().result:
+    if Job(loaded, jobs.Task(lambda scheduler, _: scheduler.model.kernels.on_gpu)).until().result:
         pytest.skip("Metal reports a failed allocation itself")
     with monkeypatch.context() as patch:
         patch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=10**6))
@@ -141,24 +142,24 @@ def test_the_budget_survives_a_relaunch_until_it_is_reset(loaded, spec):
     Job(loaded, SHORT).until()
     loaded.submit(jobs.Unload())
     loaded.submit(jobs.Load(spec))
-    assert Job(loaded, SHORT).until(events.Calibration).acceptance
-    Job(loaded, jobs.Task(lambda decoder, report: None)).until()
+    assert Job(loaded, SHORT).until(events.Calibrated).acceptance
+    Job(loaded, jobs.Task(lambda scheduler, report: None)).until()
     Job(loaded, jobs.ResetBudget()).until()
-    assert not Job(loaded, SHORT).until(events.Calibration).acceptance
+    assert not Job(loaded, SHORT).until(events.Calibrated).acceptance
 
 
 def test_a_bad_drafter_is_a_notice(worker, spec, small_model, tmp_path):
     for drafter, cause in [(small_model, "another tokenizer"), (Checkpoint("x", tmp_path), "read")]:
         info = Job(worker, jobs.Load(ModelSpec(spec.target, drafter, "none"))).until().model
         assert info.drafter == "lookup"
-        assert [notice for notice in info.notices if cause in notice]
+        assert [each for each in info.problems if cause in wording.problem(each)]
         assert Job(worker, SHORT).until().stats.kflash
 
 
 def test_a_model_that_fails_its_check_still_chats_and_says_why(worker, tmp_path):
     spec = ModelSpec(write_tiny_model("gpt2", tmp_path), bits="none")
     info = Job(worker, jobs.Load(spec)).until().model
-    assert [notice for notice in info.notices if info.tree_refusal in notice]
+    assert info.tree_refusal in info.problems
     replies = [Job(worker, SHORT) for _ in range(2)]
     assert replies[0].until().token_ids == replies[1].until().token_ids
     assert not replies[0].until().stats.kflash

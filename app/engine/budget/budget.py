@@ -1,164 +1,174 @@
-"""What KfBudget has learned about one model on this machine, and the decisions that follow."""
+"""KfBudget: what has been learned about one model on this machine, and the prices that follow.
 
-from collections import defaultdict
+Times here are in *plain passes*, the cost of the same pass with KFlash off, so they stay true when
+the machine slows down or speeds up.
+"""
+
+import hashlib
+import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from app.engine.budget import choice
-from app.engine.budget.calibration import Calibrator
-from app.engine.budget.costs import CostCurve, Costs
-from app.engine.budget.drafting import DraftingLevels, Level
-from app.engine.events import Option
+from app import paths
+from app.engine.budget import costs
+from app.engine.budget.calibration import FADE_ROUNDS, Calibration, Fit
+from app.engine.budget.choice import Prices
+from app.engine.events import Round
+from app.engine.options import MAX_ROWS
+from app.stored import StoredJson
 
-_RATE_DECAY = 0.96
-_PROBING_SHARE = 0.01  # of decoding time may be lost on finding things out
-_PROBING_RESERVE = 1.5  # rounds' worth of time that may be saved up for it
-_PROBE_DRAFTER_AFTER = 12  # passes declined in a row
-_PROBE_BAD_DRAFTER_AFTER = 192  # a probe must first read what the drafter has missed
+FORMAT_VERSION = 2
+_IDLE_KEPT = math.exp(-FADE_ROUNDS / 200)  # of a drafter's record, so that it is tried again
+_DRAFTER_OPTIMISM = 1.0  # standard deviations added to a drafter's reliability
 
 
-class Pace:
-    """Recent rounds: their tokens per millisecond, and what they would have cost if plain."""
+@dataclass
+class Average:
+    """A total divided by its weight, over recent observations and a starting guess."""
 
-    def __init__(self) -> None:
-        self._rounds = self._tokens = self._ms = self._plain_ms = 0.0
+    guess: float
+    guess_weight: float = 1.0
+    total: float = 0.0
+    weight: float = 0.0
 
     @property
-    def rate(self) -> float:
-        return self._tokens / self._ms if self._ms else 0.0
+    def value(self) -> float:
+        return (self.guess * self.guess_weight + self.total) / (self.guess_weight + self.weight)
 
-    @property
-    def plain_ms(self) -> float:
-        """Over the same rounds as the rate, so that their product is a fair speed-up."""
-        return self._plain_ms / self._rounds if self._rounds else 0.0
+    def add(self, total: float, weight: float = 1.0) -> None:
+        self.fade(0.95)
+        self.total, self.weight = self.total + total, self.weight + weight
 
-    def record(self, tokens: int, ms: float, plain_ms: float) -> None:
-        self._rounds = _RATE_DECAY * self._rounds + 1
-        self._tokens = _RATE_DECAY * self._tokens + tokens
-        self._ms = _RATE_DECAY * self._ms + ms
-        self._plain_ms = _RATE_DECAY * self._plain_ms + plain_ms
+    def add_time(self, total: float, weight: float = 1.0) -> None:
+        """One stall must not make the work look slow for long."""
+        self.add(min(max(total, 0.0), 3 * self.value * weight), weight)
 
-
-@dataclass(frozen=True)
-class Prices:
-    """What rows and time cost in this round's pass."""
-
-    curve: CostCurve
-    rate: float
-
-    def options(
-        self,
-        counts: Sequence[int],
-        expected: Sequence[float],
-        draft_ms: float,
-        by_ratio: bool,
-        other_rows: int = 0,
-    ) -> list[Option]:
-        """One for each count, with `other_rows` riding in the same pass."""
-        options = []
-        for rows in counts:
-            total = rows + other_rows
-            cost = draft_ms + self.curve.cost(total)
-            score = choice.score(expected[rows - 1], cost, None if by_ratio else self.rate)
-            measured = self.curve.is_measured(total)
-            options.append(Option(rows, expected[rows - 1], cost, measured, score))
-        return options
+    def fade(self, kept: float) -> None:
+        self.total, self.weight = kept * self.total, kept * self.weight
 
 
 class Budget:
     def __init__(self) -> None:
-        self.calibrator = Calibrator()
-        self.costs = Costs()
-        self.levels = DraftingLevels()
-        self.paces: defaultdict[int, Pace] = defaultdict(Pace)  # by the number of replies
-        self._allowance = _PROBING_RESERVE  # in rounds
+        self.calibration = Calibration()
+        self.costs = costs.Costs()
+        # A drafter's first pass of a round, and its later ones: the score gained for each unit of
+        # chance that the pass is needed and right, and the time. Then the time to read one token.
+        self._gains = [Average(1.0, 2.5), Average(1.0, 2.5)]
+        self._pass_times = [Average(0.1, 0.3), Average(0.1, 0.3)]
+        self._reading_time = Average(0.005, 8.0)
+        self._curve = costs.CostCurve()
+        self._rounds = 0
+        self.begin_reply()
 
-    def prices(self, replies: int, context: int) -> Prices:
-        return Prices(self.costs.curve(replies, context), self.paces[replies].rate)
+    def begin_reply(self, replies: int = 1) -> None:
+        """The last reply's speed says little about the next one's, or about a batch's."""
+        self._replies = replies
+        self._pace = Average(1.5 * replies, 2.0)  # tokens for each plain pass of time
+        self._recent_rows = 1.0
 
-    def choose(
-        self, options: list[Option], prices: Prices, binding: bool = True
-    ) -> tuple[int, bool]:
-        """The row count, and whether it is a trial of a size whose cost is in doubt.
+    @property
+    def _worth_of_a_pass(self) -> float:
+        """In tokens. Plain decoding is always within reach, so it is at least one a reply."""
+        return max(self._replies, self._pace.value)
 
-        A choice that is not `binding` will not be run, so it spends nothing on a trial.
+    def prices(self, replies: int, context: int, row_counts: Sequence[int]) -> Prices:
+        """For the round that begins now, which `observe_pass` ends."""
+        curve = self._curve = self.costs.curve(replies, context)
+        ms, doubts = curve.costs(), curve.doubts()
+        if replies != self._replies:
+            self.begin_reply(replies)
+        rate = self._worth_of_a_pass / float(ms[replies - 1])
+        hopeful, measured = costs.hopeful(ms, doubts).tolist(), costs.is_measured(doubts).tolist()
+        times_plain = curve.take_plain_turn(float(doubts[replies - 1]))
+        return Prices(replies, row_counts, ms.tolist(), hopeful, measured, rate, times_plain)
+
+    def rows_to_build(self, prices: Prices) -> int:
+        """Well past recent choices, so that the choice can grow and the panel shows what lost."""
+        wanted = max(8, 2 * self._recent_rows)
+        return next((n for n in prices.row_counts if n >= wanted), prices.row_counts[-1])
+
+    def drafter_pays(self, level: int, chance: float, fit: Fit, unread: float = 0.0) -> bool:
+        """The same rule as for rows: the tokens that a pass should add, against rate * its time.
+
+        `chance` is the probability that the accepted path would otherwise end where the pass
+        extends it. `unread` is this round's share of the tokens that the drafter must read first.
         """
-        curve, best, plain = prices.curve, choice.best(options), options[0]
-        if curve.is_empty:
-            return plain.rows, True
-        rate = prices.rate or best.expected / best.cost_ms
-        hopes = curve.hoped_costs([option.rows for option in options])
-        if not curve.is_sure(best.rows) and best.rows not in hopes:
-            # Too far beyond what has been measured to take on an estimate.
-            near = [o for o in options if o.rows in hopes or curve.is_sure(o.rows)]
-            return choice.best(near).rows, True
+        level = min(level, 1)
+        gain = self._gains[level].value * chance * fit.reliability(_DRAFTER_OPTIMISM)
+        time = self._pass_times[level].value + unread * self._reading_time.value
+        return gain > self._worth_of_a_pass * time
 
-        def loss(option: Option, saving_ms: float = 0.0) -> float:
-            """In rounds, against the best option."""
-            extra_ms = option.cost_ms - saving_ms - best.cost_ms
-            return (extra_ms - (option.expected - best.expected) / rate) / best.cost_ms
-
-        affordable = [
-            (loss(option, curve.cost(option.rows) - hopes[option.rows]), loss(option), option)
-            for option in options
-            if option.rows in hopes and loss(option) <= self._allowance
-        ]
-        hoped_loss, likely_loss, trial = min(affordable, default=(0.0, 0.0, best))
-        if hoped_loss > -0.02 or trial is best or not curve.is_sure(best.rows):
-            return best.rows, False
-        if binding:
-            self._allowance -= max(likely_loss, 0.0)
-        return trial.rows, True
-
-    def should_draft(
-        self, level: Level, opening: float, prices: Prices, replies: int, rarely_right: bool = False
-    ) -> bool:
-        """From recent rounds; when the answer is no for long, probe."""
-        plain_ms = prices.curve.cost(replies)
-        if not plain_ms:
-            return True
-        rate = max(prices.rate, replies / plain_ms)  # plain decoding is always within reach
-        net_gain = level.net_gain(opening, rate)
-        if net_gain > 0:
-            return True
-        if opening < 0.4:  # too little to win for a probe to teach anything
-            return False
-        loss = -net_gain / rate / plain_ms
-        pause = _PROBE_BAD_DRAFTER_AFTER if rarely_right else _PROBE_DRAFTER_AFTER
-        if level.declined >= pause and min(loss, 1.0) <= self._allowance:
-            self._allowance -= loss
-            return True
-        level.declined += 1
-        return False
-
-    def record_round(
-        self,
-        curve: CostCurve,
-        replies: int,
-        rows: int,
-        tokens: int,
-        draft_ms: float,
-        pass_ms: float,
+    def observe_drafter(
+        self, level: int, chance: float, fit: Fit, gain: float, time: float, read: int
     ) -> None:
-        """Of a round that speculated, after its cost has gone to `curve`."""
-        usual_ms = curve.cost(rows)
-        pass_ms = min(pass_ms, 3 * usual_ms)  # one stall must not make time look cheap for long
-        plain_ms = pass_ms * min(1.0, curve.cost(1) / usual_ms)
-        self.paces[replies].record(tokens, min(draft_ms, 10 * usual_ms) + pass_ms, plain_ms)
-        self._allowance = min(self._allowance + _PROBING_SHARE, _PROBING_RESERVE)
+        """A pass raised the tree's score by `gain`. Its `time` includes reading `read` tokens."""
+        level = min(level, 1)
+        self._gains[level].add(gain, chance * fit.reliability())
+        self._pass_times[level].add_time(time - read * self._reading_time.value)
+
+    def observe_reading(self, tokens: int, time: float) -> None:
+        self._reading_time.add_time(time, tokens)
+
+    def observe_pass(self, prices: Prices, rows: int, ms: float) -> float:
+        """Learns from the target's pass, and returns what it would have taken with KFlash off."""
+        if rows <= MAX_ROWS:
+            self._curve.observe(rows, ms)
+        return ms * min(1.0, prices.plain_ms / prices.cost(rows))
+
+    def end_round(self, prices: Prices, rounds: Sequence[Round]) -> bool:
+        """Of a round with KFlash on. True every few rounds, when what was learned has faded."""
+        cost = prices.cost(sum(each.rows for each in rounds))
+        # By expected tokens and costs, which are steadier than the real ones.
+        ms = cost + min(rounds[0].draft_ms, 2 * cost)
+        self._pace.add(sum(each.expected for each in rounds), ms / prices.plain_ms)
+        self._recent_rows = max(*(each.rows for each in rounds), 0.85 * self._recent_rows)
+        self._rounds += 1
+        if self._rounds % FADE_ROUNDS:
+            return False
+        self.calibration.fade()
+        for average in self._drafter_averages():
+            average.fade(_IDLE_KEPT)
+        return True
+
+    def _drafter_averages(self) -> list[Average]:
+        return [*self._gains, *self._pass_times, self._reading_time]
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "calibration": self.calibrator.to_json(),
+            "calibration": self.calibration.to_json(),
             "costs": self.costs.to_json(),
-            "drafting": self.levels.to_json(),
+            "drafter": [average.value for average in self._drafter_averages()],
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Budget":
         budget = cls()
-        budget.calibrator = Calibrator.from_json(stored["calibration"])
-        budget.costs = Costs.from_json(stored["costs"])
-        budget.levels = DraftingLevels.from_json(stored["drafting"])
+        budget.costs = costs.Costs.from_json(stored["costs"])
+        if "drafter" not in stored:  # version 1, whose drafter's times had another unit
+            budget.calibration = Calibration.from_records(stored["calibration"])
+            return budget
+        budget.calibration = Calibration.from_json(stored["calibration"])
+        for average, value in zip(budget._drafter_averages(), stored["drafter"], strict=True):
+            if not abs(value) < 1000:
+                raise ValueError("a drafter's figure is out of range")
+            average.add(value * average.guess_weight, average.guess_weight)
         return budget
+
+
+class BudgetFile(StoredJson[Budget]):
+    """Keeps a budget across launches: one file for each model, drafter, chip and kernel version."""
+
+    def __init__(self, path: Path, key: dict[str, str]) -> None:
+        super().__init__(path, "budget", FORMAT_VERSION, Budget.from_json)
+        self._key = key
+
+    @classmethod
+    def for_key(cls, key: dict[str, str]) -> "BudgetFile":
+        digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
+        return cls(paths.data_dir() / "budgets" / f"{digest[:16]}.json", key)
+
+    def store(self, budget: Budget) -> None:
+        self.save({"key": self._key, **budget.to_json()})

@@ -1,59 +1,112 @@
-"""E(n) against cost(n): the two rules of choice, and the sentence that explains the result."""
+"""The choice of rows: the n with the largest  E(n) - rate * cost(n).
+
+E(n) is the number of tokens expected from n rows. The rate, in tokens a millisecond, says what
+time is worth. Every reply in a pass gets its anchor row, and the other rows go to the likeliest
+guesses, whichever reply they belong to. One reply alone is the same choice.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
-from app.engine.events import Option
+from app.engine.events import Option, Reason, Rule
+from app.engine.options import MAX_ROWS
 
-RATIO_ROUNDS = 16  # a reply's first rounds, before its rate means much
-
-
-def expected_tokens(chances: Sequence[float]) -> list[float]:
-    """E(n) at index n - 1, from the candidates' path probabilities."""
-    return list(accumulate(chances, initial=1.0))
+_COSTLY_ROW = 0.4  # of a plain pass: then even a good guess hardly pays for its row
 
 
-def score(expected: float, cost_ms: float, rate: float | None) -> float:
-    """E / cost while there is no rate, then E - rate * cost."""
-    if rate is None:
-        return expected / cost_ms if cost_ms else 0.0
-    return expected - rate * cost_ms
+@dataclass(frozen=True)
+class Prices:
+    """What rows and time cost in this round. The lists hold n rows at index n - 1."""
+
+    replies: int
+    row_counts: Sequence[int]  # the sizes that the kernels allow
+    costs: Sequence[float]  # milliseconds
+    hopeful_costs: Sequence[float]  # lower where the cost is in doubt
+    measured: Sequence[bool]
+    rate: float
+    times_plain: bool  # this round is to be plain, to find out what that costs
+
+    @property
+    def plain_ms(self) -> float:
+        """The same pass with KFlash off."""
+        return self.costs[self.replies - 1]
+
+    def cost(self, rows: int) -> float:
+        """Trees of a fixed size can add up to more rows than the budget ever chooses."""
+        return self.costs[rows - 1] if rows <= MAX_ROWS else self.costs[-1] * rows / MAX_ROWS
+
+    def best(self, chances: Sequence[float], given: int, hopeful: bool = True) -> tuple[int, float]:
+        """How many of these falling chances to add to `given` rows, and the score that adds."""
+        if given >= MAX_ROWS:
+            return 0, 0.0
+        costs = self.hopeful_costs if hopeful else self.costs
+        gains, base = list(accumulate(chances, initial=0.0)), costs[given - 1]
+        best = 0, 0.0
+        for rows in self.row_counts:
+            if given < rows < given + len(gains):
+                score = gains[rows - given] - self.rate * (costs[rows - 1] - base)
+                if score > best[1]:
+                    best = rows - given, score
+        return best
 
 
-def best(options: Sequence[Option]) -> Option:
-    """Ties go to the fewest rows."""
-    return max(options, key=lambda option: option.score)
+class Choice(NamedTuple):
+    """One reply's share of the pass."""
+
+    rows: int
+    rule: Rule
+    reason: Reason
+    options: tuple[Option, ...] = ()
 
 
-def share_rows(chances: Sequence[Sequence[float]], rows: int) -> list[int]:
-    """How many of `rows` candidates each reply gets: the likeliest, whoever they belong to."""
-    ranked = sorted((-chance, reply) for reply, own in enumerate(chances) for chance in own)
-    counts = [0] * len(chances)
-    for _, reply in ranked[:rows]:
-        counts[reply] += 1
-    return counts
+def choose(
+    trees: Sequence[Sequence[float]], rules: Sequence[Rule], prices: Prices, draft_ms: float
+) -> list[Choice]:
+    """A tree is its guesses' path probabilities, falling. Only the rule "rate" leaves a choice."""
+    rows = [1 if rule == "rate" else 1 + len(tree) for tree, rule in zip(trees, rules, strict=True)]
+    guesses = [(p, at) for at, tree in enumerate(trees) if rules[at] == "rate" for p in tree]
+    guesses.sort(key=lambda guess: -guess[0])
+    chances, given = [p for p, _ in guesses], sum(rows)
+    added = 0 if prices.times_plain else prices.best(chances, given)[0]
+    for _, at in guesses[:added]:
+        rows[at] += 1
+    is_trial = added != prices.best(chances, given, hopeful=False)[0]
+
+    choices = []
+    for tree, rule, own in zip(trees, rules, rows, strict=True):
+        if rule == "off" or rule == "unsupported":
+            choices.append(Choice(1, rule, rule))
+            continue
+        reason = "fixed" if rule == "fixed" else _reason(own, tree, prices, is_trial)
+        options = _options(tree, own, sum(rows) - own, prices, draft_ms)
+        shared = rule == "rate" and len(trees) > 1
+        choices.append(Choice(own, "batch" if shared else rule, reason, options))
+    return choices
 
 
-def rows_in_words(rows: int) -> str:
-    return "Plain decoding" if rows == 1 else f"{rows} rows"
+def _reason(rows: int, tree: Sequence[float], prices: Prices, is_trial: bool) -> Reason:
+    if not tree:
+        return "no_guesses"
+    if is_trial:
+        return "trial"
+    if rows > 1:
+        return "pays"
+    wider = next((n for n in prices.row_counts if n > prices.replies), MAX_ROWS)
+    row_cost = (prices.cost(wider) / prices.plain_ms - 1) / (wider - prices.replies)
+    return "costly" if row_cost > _COSTLY_ROW else "unlikely"
 
 
-def explain(options: Sequence[Option], rows: int, rate: float | None) -> str:
-    """Sets the chosen size against the best larger one, or else against the next smaller."""
-    chosen = next(option for option in options if option.rows == rows)
-    lead = rows_in_words(rows)
-    larger = [option for option in options if option.rows > rows]
-    if len(options) == 1:
-        return f"{lead}: there are too few guesses for a larger pass."
-    worth = chosen.expected / chosen.cost_ms if rate is None else rate
-    if larger:
-        other = best(larger)
-        gain, ms = other.expected - chosen.expected, other.cost_ms - chosen.cost_ms
-        change = f"going to {other.rows} would add {gain:.2f} tokens"
-    else:
-        other = options[-2]
-        gain, ms = chosen.expected - other.expected, chosen.cost_ms - other.cost_ms
-        change = f"going up from {other.rows} adds {gain:.2f} tokens"
-    if ms <= 0:
-        return f"{lead}: {change} and takes no longer."
-    return f"{lead}: {change} for {ms:.1f} ms, and {ms:.1f} ms is worth {worth * ms:.2f} tokens."
+def _options(
+    tree: Sequence[float], chosen: int, other_rows: int, prices: Prices, draft_ms: float
+) -> tuple[Option, ...]:
+    """Every size that this reply could have had, with the other replies' rows as they are."""
+    options = []
+    for rows, expected in enumerate(accumulate(tree, initial=1.0), 1):
+        if rows == chosen or rows in prices.row_counts:
+            total = rows + other_rows
+            cost = draft_ms + prices.cost(total)
+            measured = total <= MAX_ROWS and prices.measured[total - 1]
+            options.append(Option(rows, expected, cost, measured, expected - prices.rate * cost))
+    return tuple(options)

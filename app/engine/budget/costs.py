@@ -1,156 +1,141 @@
-"""cost(n): how long a pass of n rows takes here and now."""
+"""cost(n): how long a pass of n rows takes on this machine, now.
 
+The model is  log cost(n) = load + shape[n],  with shape[1] = 0. The *load* says how slow the
+machine is at the moment, and is shared by every size. The *shape* says how much longer n rows take
+than one. A Kalman filter estimates both from the time of each pass, and knows its own doubt:
+
+- Neighbouring sizes have correlated shapes, so timing 6 rows also teaches about 5 and 8.
+- The load may move quickly. The shape drifts back to its starting guess, so nothing is for ever.
+- The noise of a timing is estimated from recent surprises, so a busy machine teaches little.
+"""
+
+import copy
 import math
-from bisect import bisect_left
-from collections import deque
-from collections.abc import Iterable
-from statistics import median, median_low
+from statistics import median
 from typing import Any
 
-_SAMPLES = 7
-_SURE_SAMPLES = 2  # one sample may be a first pass that compiled something
-_NEIGHBOURS = 3
-_STALE_ROUNDS = 64
-_GUESSED_ROW = 0.12  # of a one-row pass, until two sizes have been measured
-_HOPED_ROW = 0.02
-_PLAUSIBLE_EXCESS = 1.7  # Apple's GPUs can take 1.6 times as long for 3 rows as for 4
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.options import MAX_ROWS
+
+MEMORY_PASSES = 1000  # after this many, 1/e of what was learned about the shape is left
+_STORED_AGE = 700  # in passes: given to a shape from an earlier launch
+_BORROWED_AGE = 200  # and to one from another length of context or number of replies
+_OPTIMISM = 0.4  # standard deviations taken off a cost that is in doubt, so that it gets tried
+_LOAD_DRIFT = 0.03**2
+_LEAST_NOISE = 0.04**2
+_UNKNOWN_LOAD = 25.0  # a variance so large that the next timing sets the load alone
+_FIRST_NOISE = 1.0
+_SETTLING_PASSES = 3  # until the load is known
+_MEASURED_DOUBT = 0.06
+_PLAIN_DOUBT = 0.12
+_PLAIN_PAUSE = 64  # passes between two that are run only to be timed
+
+_ROWS = np.arange(1, MAX_ROWS + 1)
+_LOG_ROWS = np.log(_ROWS)
+_GUESSED_SHAPE = np.log(1 + 0.08 * (_ROWS - 1))
+
+
+def _shape_covariance() -> NDArray[np.float64]:
+    """A smooth curve over log n, plus some for each size alone: most for those of a GPU's tiles."""
+    low, high = np.minimum.outer(_LOG_ROWS, _LOG_ROWS), np.maximum.outer(_LOG_ROWS, _LOG_ROWS)
+    smooth = 0.02 * low + 0.04 * low**2 * (3 * high - low) / 6
+    alone = np.where(np.isin(_ROWS, (4, 8, 16, 32)), 0.12, 0.03) * (_ROWS > 1)
+    return np.asarray(smooth + np.diag(alone**2))
+
+
+_SHAPE_COVARIANCE = _shape_covariance()
+# The filter's state is [load, shape[2], ..., shape[32]]. Row n - 1 of this gives log cost(n).
+_READING = np.eye(MAX_ROWS)
+_READING[:, 0] = 1
 
 
 class CostCurve:
-    """Costs by row count, for one band of context lengths and one number of replies.
+    """The filter for one number of replies and one range of context lengths."""
 
-    A cost is a shape, which changes slowly, times the machine's load, which all sizes share and
-    which follows the last few rounds. So a busy spell moves every cost together and then leaves.
-    """
+    def __init__(self) -> None:
+        self._state = _GUESSED_SHAPE.copy()
+        self._state[0] = math.log(30)  # any guess will do: the first timing replaces it
+        self._covariance = _SHAPE_COVARIANCE.copy()
+        self._covariance[0, 0] = _UNKNOWN_LOAD
+        self._noise = _LEAST_NOISE
+        self._last_rows = 1
+        self._plain_turn_in = _SETTLING_PASSES
 
-    def __init__(self, borrowed: "CostCurve | None" = None) -> None:
-        self._samples: dict[int, deque[float]] = {}
-        self._typical: dict[int, float] = {}  # the median of each size's samples
-        self._shape: dict[int, float] = dict(borrowed._shape) if borrowed else {}
-        self._loads: deque[float] = deque(borrowed._loads if borrowed else [1.0], maxlen=5)
-        self._load = median(self._loads)
-        self._last_run: dict[int, int] = {}
-        self._round = 0
-        self._sizes = sorted(self._shape)
+    def costs(self) -> NDArray[np.float64]:
+        """Milliseconds for n rows, at index n - 1."""
+        costs: NDArray[np.float64] = np.exp(_READING @ self._state)
+        return costs
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._sizes
+    def doubts(self) -> NDArray[np.float64]:
+        """The standard deviation of each log cost, against that of the size last run.
 
-    def is_measured(self, rows: int) -> bool:
-        return rows in self._samples
-
-    def is_sure(self, rows: int) -> bool:
-        """Measured more than once, and lately."""
-        return (
-            len(self._samples.get(rows, ())) >= _SURE_SAMPLES
-            and self._round - self._last_run.get(rows, 0) <= _STALE_ROUNDS
-        )
-
-    def record(self, rows: int, ms: float) -> None:
-        ms = max(ms, 1e-3)
-        samples = self._samples.setdefault(rows, deque(maxlen=_SAMPLES))
-        if len(samples) >= _SURE_SAMPLES or (not self._round and self._sizes):
-            load = ms / self._shape_at(rows)
-            if not self._round:  # nothing is known yet about the machine today
-                self._loads.clear()
-            self._loads.append(load)
-            self._load = median_low(self._loads)
-        if not self.is_sure(rows):
-            # Old samples must not outvote the new one.
-            while len(samples) > 1:
-                samples.remove(max(samples))
-        samples.append(ms / self._load)
-        self._round += 1
-        self._last_run[rows] = self._round
-        self._typical[rows] = median_low(samples)
-        if self.is_sure(rows):
-            self._forget_implausible(rows)
-        self._reshape(range(rows - _NEIGHBOURS, rows + _NEIGHBOURS + 1))
-
-    def cost(self, rows: int) -> float:
-        """In milliseconds; between and beyond the measured sizes it is an estimate."""
-        return self._load * self._shape_at(rows) if self._sizes else 0.0
-
-    def hoped_costs(self, counts: list[int]) -> dict[int, float]:
-        """Optimistic costs of the sizes that are in doubt and next in line to be tried.
-
-        A size is in line up to twice the nearest sure size below, so the survey creeps outward
-        and never jumps to an expensive pass.
+        Measured against one row, plain decoding would have no doubt and never be tried again.
         """
-        hopes, sure = {}, 0
-        for rows in counts:
-            if self.is_sure(rows):
-                sure = rows
-            elif not sure:
-                hopes[rows] = 0.85 * self.cost(rows)
-            elif rows <= max(2 * sure, 4):
-                nearly_free = self.cost(sure) * (1 + _HOPED_ROW * (rows - sure))
-                hopes[rows] = min(nearly_free, 0.9 * self.cost(rows))
-        return hopes
+        shapes, last = self._covariance.diagonal().copy(), self._last_rows - 1
+        shared = self._covariance[last].copy() if last else np.zeros(MAX_ROWS)
+        shapes[0] = shared[0] = 0
+        doubts: NDArray[np.float64] = np.sqrt(np.maximum(shapes + shapes[last] - 2 * shared, 0))
+        return doubts
 
-    def _forget_implausible(self, sure: int) -> None:
-        """Fewer rows can cost a little more, but a lot more was measured at a bad moment."""
-        for rows in [rows for rows in self._shape if rows < sure]:
-            limit = _PLAUSIBLE_EXCESS if rows > 1 else 1.2
-            if self._typical.get(rows, self._shape[rows]) > limit * self._typical[sure]:
-                for table in (self._shape, self._typical, self._samples):
-                    table.pop(rows, None)
+    def take_plain_turn(self, doubt: float) -> bool:
+        """Whether to time a plain pass now, given the doubt in its cost.
 
-    def _reshape(self, sizes: Iterable[int]) -> None:
-        for rows in sizes:
-            if rows in self._typical:
-                self._shape[rows] = self._smoothed(rows)
-        self._sizes = sorted(self._shape)
-
-    def _smoothed(self, rows: int) -> float:
-        """A weighted line through the nearby sizes, since noise is larger than one row's cost.
-
-        A GPU's tile sizes lie too far apart to affect each other.
+        While trees pay, the choice never runs one, and yet a reply's speed-up is measured by it.
         """
-        weight = sum_x = sum_y = sum_xx = sum_xy = 0.0
-        for x in range(-_NEIGHBOURS, _NEIGHBOURS + 1):
-            count = len(self._samples.get(rows + x, ()))
-            if count >= _SURE_SAMPLES:
-                w, y = count * (_NEIGHBOURS + 1 - abs(x)), self._typical[rows + x]
-                weight, sum_x, sum_y = weight + w, sum_x + w * x, sum_y + w * y
-                sum_xx, sum_xy = sum_xx + w * x * x, sum_xy + w * x * y
-        own, spread = self._typical[rows], weight * sum_xx - sum_x * sum_x
-        if not spread:
-            return own
-        return max((sum_y * sum_xx - sum_x * sum_xy) / spread, 0.75 * own)
+        is_due = doubt > _PLAIN_DOUBT and self._plain_turn_in <= 0
+        if is_due:
+            self._plain_turn_in = _PLAIN_PAUSE
+        return is_due
 
-    def _shape_at(self, rows: int) -> float:
-        shape, sizes = self._shape, self._sizes
-        if rows in shape:
-            return shape[rows]
-        at = bisect_left(sizes, rows)
-        if 0 < at < len(sizes):
-            low, high = sizes[at - 1], sizes[at]
-            return shape[low] + (shape[high] - shape[low]) * (rows - low) / (high - low)
-        first, last = sizes[0], sizes[-1]
-        if at == 0:
-            return shape[first] * (1 + _GUESSED_ROW * (rows - 1)) / (1 + _GUESSED_ROW * (first - 1))
-        if first == last:
-            return shape[last] * (1 + _GUESSED_ROW * (rows - 1)) / (1 + _GUESSED_ROW * (last - 1))
-        slope = max((shape[last] - shape[first]) / (last - first), _HOPED_ROW * shape[last])
-        return shape[last] + slope * (rows - last)
+    def observe(self, rows: int, ms: float) -> None:
+        # A machine whose speed keeps changing may be changing its shape too.
+        self.forget(1 + 300 * self._noise**2)
+        self._covariance[0, 0] += _LOAD_DRIFT + 0.1 * self._noise
+        reading = _READING[rows - 1]
+        spread = self._covariance @ reading
+        variance = float(reading @ spread)
+        surprise = math.log(max(ms, 1e-3)) - float(reading @ self._state)
+        noise = self._noise
+        if variance > _UNKNOWN_LOAD / 2:  # nothing could tell a stall, or a pass that compiled
+            noise = _FIRST_NOISE
+        elif surprise > 0:  # a pass can stall, but it cannot run faster than the machine allows
+            noise *= max(1.0, surprise**2 / (2 * (variance + noise))) ** 2
+        gain = spread / (variance + noise)
+        self._state += gain * surprise
+        self._state[1:] = np.clip(self._state[1:], 0, _LOG_ROWS[1:])  # 1 <= cost ratio <= n
+        self._covariance -= np.outer(gain, spread)
+        if variance < _UNKNOWN_LOAD / 2:
+            self._noise = max(_LEAST_NOISE, 0.9 * self._noise + 0.1 * min(surprise**2, 1.0))
+        self._plain_turn_in -= 1
+        self._last_rows = rows
 
-    def to_json(self) -> dict[str, list[float]]:
-        return {
-            str(rows): [round(sample * self._load, 4) for sample in samples]
-            for rows, samples in self._samples.items()
-        }
+    def forget(self, passes: float) -> None:
+        """Moves the shape toward its starting guess, as that many passes would."""
+        kept = math.exp(-passes / MEMORY_PASSES)
+        self._state[1:] = _GUESSED_SHAPE[1:] + kept * (self._state[1:] - _GUESSED_SHAPE[1:])
+        self._covariance[1:] *= kept
+        self._covariance[:, 1:] *= kept
+        self._covariance += (1 - kept**2) * _SHAPE_COVARIANCE
+
+    def resume(self, passes: float) -> None:
+        """After a time out of use, in which the load may have become anything."""
+        self.forget(passes)
+        self._covariance[0, 0] += _UNKNOWN_LOAD
+        self._plain_turn_in = max(self._plain_turn_in, _SETTLING_PASSES)
 
     @classmethod
-    def from_json(cls, stored: dict[str, list[float]]) -> "CostCurve":
+    def through(cls, timings: dict[int, float]) -> "CostCurve":
+        """A curve from an earlier launch: milliseconds by rows, believed only in part."""
         curve = cls()
-        for rows, samples in stored.items():
-            if int(rows) < 1 or not all(0 < sample < math.inf for sample in samples):
+        for rows, ms in sorted(timings.items()):
+            if not (rows >= 1 and 0 < ms < math.inf):
                 raise ValueError("a cost is out of range")
-            curve._samples[int(rows)] = deque(samples, maxlen=_SAMPLES)
-            curve._typical[int(rows)] = median_low(samples)
-        curve._reshape(curve._typical)
+            if rows <= MAX_ROWS:
+                curve.observe(rows, ms)
+        curve._noise = _LEAST_NOISE
+        curve.resume(_STORED_AGE)
         return curve
 
 
@@ -159,25 +144,46 @@ class Costs:
 
     def __init__(self) -> None:
         self._curves: dict[tuple[int, int], CostCurve] = {}
+        self._last_used: dict[tuple[int, int], int] = {}
+        self._uses = 0
 
     def curve(self, replies: int, context: int) -> CostCurve:
         key = (replies, (context // 512).bit_length())
-        if key not in self._curves or self._curves[key].is_empty:
-            known = [other for other, curve in self._curves.items() if not curve.is_empty]
-            nearest = min(known, key=lambda other: math.dist(other, key), default=None)
-            self._curves[key] = CostCurve(self._curves[nearest] if nearest else None)
+        if key not in self._curves:
+            nearest = min(self._curves, key=lambda other: math.dist(other, key), default=None)
+            self._curves[key] = copy.deepcopy(self._curves[nearest]) if nearest else CostCurve()
+            self._curves[key].resume(_BORROWED_AGE)
+        elif idle := self._uses - self._last_used.get(key, self._uses):
+            self._curves[key].resume(idle)
+        self._uses = self._last_used[key] = self._uses + 1
         return self._curves[key]
 
     def to_json(self) -> list[dict[str, Any]]:
         return [
-            {"replies": replies, "context_band": band, "ms_by_rows": curve.to_json()}
+            {
+                "replies": replies,
+                "context_band": band,
+                "ms_by_rows": {str(n): [ms] for n, ms in enumerate(curve.costs().tolist(), 1)},
+            }
             for (replies, band), curve in self._curves.items()
         ]
 
     @classmethod
     def from_json(cls, stored: list[dict[str, Any]]) -> "Costs":
+        """Version 1 held several timings for a size, and they could run away."""
         costs = cls()
         for entry in stored:
+            timings = {int(rows): median(ms) for rows, ms in entry["ms_by_rows"].items()}
             key = (int(entry["replies"]), int(entry["context_band"]))
-            costs._curves[key] = CostCurve.from_json(entry["ms_by_rows"])
+            costs._curves[key] = CostCurve.through(timings)
         return costs
+
+
+def hopeful(costs: NDArray[np.float64], doubts: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The costs that the choice uses: a size in doubt is tried when it might be the best."""
+    lowered: NDArray[np.float64] = costs * np.exp(-_OPTIMISM * doubts)
+    return lowered
+
+
+def is_measured(doubts: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return doubts <= _MEASURED_DOUBT

@@ -1,6 +1,6 @@
-"""What the round loop needs from a drafter."""
+"""What a round needs from a source of guesses, and from a drafter: a source that takes time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ class DrafterError(Exception):
 
 
 class Source(Protocol):
-    """Feeds the tree builder, which asks many times a round: answering must be quick."""
+    """Feeds the tree, which asks many times a round: answering must be quick."""
 
     @property
     def name(self) -> str: ...
@@ -25,13 +25,19 @@ class Source(Protocol):
 
 
 class DraftState(Source, Protocol):
-    """One sequence's side of a drafter that costs time. It mirrors the target's cache."""
+    """A drafter's side of one sequence. It follows the target's cache, and may lag behind it."""
 
-    @property
-    def needs_snapshots(self) -> bool:
-        """Whether `rewind` is slow unless it goes back to a `snapshot`."""
+    def frontier(self, ends: Mapping[TokenPath, float]) -> tuple[list[TokenPath], float]:
+        """Where its next pass would add guesses, and the chance that they will be needed.
 
-    def snapshot(self) -> None: ...
+        `ends` gives the tree's nodes, each with the chance that the accepted path ends there.
+        """
+
+    def expand(self, anchor: int, paths: Sequence[TokenPath], depth: int) -> None:
+        """Runs one pass, with one wait for the device. No guess deeper than `depth` is needed.
+
+        Raises DrafterError if its output is not finite.
+        """
 
     def extend(self, tokens: Sequence[int], taps: "mx.array | None") -> None:
         """The target has consumed these; taps are (tokens, layers * hidden).
@@ -40,17 +46,25 @@ class DraftState(Source, Protocol):
         It ends the round: candidates are forgotten.
         """
 
-    def catch_up(self) -> bool:
-        """Work off one chunk of a long buffer. True while there is more for another call."""
+    @property
+    def unread(self) -> int:
+        """How many buffered tokens it has yet to read."""
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether that is more than `expand` can read on its way."""
+
+    def catch_up(self) -> int:
+        """Reads one chunk if it is behind. Returns the number of tokens read."""
 
     def rewind(self, length: int) -> None:
-        """Forget everything after the first `length` tokens. Always succeeds."""
+        """Forgets everything after the first `length` tokens. Always succeeds."""
 
-    def can_expand(self, path: TokenPath) -> bool:
-        """Whether `expand` would add candidates under `path` in this round."""
+    @property
+    def needs_snapshots(self) -> bool:
+        """Whether `rewind` is slow unless it goes back to a `snapshot`."""
 
-    def expand(self, anchor: int, paths: Sequence[TokenPath]) -> None:
-        """Run one pass, with one read-back. Raises DrafterError if its output is not finite."""
+    def snapshot(self) -> None: ...
 
 
 class Drafter(Protocol):
@@ -58,6 +72,6 @@ class Drafter(Protocol):
 
     @property
     def tap_layers(self) -> tuple[int, ...]:
-        """The target's layers whose outputs it reads, in order; empty for a draft model."""
+        """The target's layers whose outputs it reads, in order."""
 
     def new_state(self) -> DraftState: ...

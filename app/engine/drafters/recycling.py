@@ -7,16 +7,15 @@ from itertools import islice
 from app.engine.drafters.protocol import Candidates, TokenPath
 
 WIDTH = 4  # tokens kept for each context
+MAX_CONTEXTS = 100_000
 # How much of the target's probability carries over, by the length of the shared context.
 _CARRY_OVER = {3: 0.6, 2: 0.45, 1: 0.25}
-_MAX_CONTEXTS = 100_000
 
 
 class RecyclingTable:
-    """Shared by all the replies of a model, and kept in memory only."""
-
     def __init__(self) -> None:
-        self.seen: dict[TokenPath, Candidates] = {}
+        self.seen: dict[TokenPath, Candidates] = {}  # by the last one to three tokens
+        self.written: set[TokenPath] = set()  # the contexts that were real text, not guesses
 
     def learn(self, context: TokenPath, top: Candidates, on_path: bool) -> None:
         for order, share in _CARRY_OVER.items():
@@ -24,25 +23,37 @@ class RecyclingTable:
             # A rejected row is unlikely text, so it must not displace what real text taught.
             if on_path or key not in self.seen:
                 self.seen[key] = [(token, q * share) for token, q in top]
-        if len(self.seen) > _MAX_CONTEXTS:
-            self.seen = dict(islice(self.seen.items(), _MAX_CONTEXTS // 2, None))
+            if on_path:
+                self.written.add(key)
+
+    def absorb(self, other: "RecyclingTable") -> None:
+        for key, top in other.seen.items():
+            if key in other.written or key not in self.seen:
+                self.seen.pop(key, None)  # the newest go last, and the oldest are dropped first
+                self.seen[key] = top
+        if (excess := len(self.seen) - MAX_CONTEXTS) > 0:
+            self.seen = dict(islice(self.seen.items(), excess + MAX_CONTEXTS // 10, None))
+
+    def after(self, context: TokenPath) -> Candidates:
+        seen = self.seen
+        return seen.get(context[-3:]) or seen.get(context[-2:]) or seen.get(context[-1:]) or ()
 
 
 class Recycling:
-    """One reply's view of the table. It always has an answer, so a tree can always be filled."""
+    """What this reply's own passes have shown. It always has an answer, so a tree can be filled."""
 
     name = "recycling"
 
-    def __init__(self, table: RecyclingTable, tokens: Sequence[int]) -> None:
-        self._table = table
+    def __init__(self, tokens: Sequence[int]) -> None:
+        self.table = RecyclingTable()
+        self.tail: TokenPath = ()
         self._counts: Counter[int] = Counter()
         self._common: Candidates = ()
         self._since_ranked = 0
-        self._tail: TokenPath = ()
         self.extend(tokens)
 
     def extend(self, tokens: Sequence[int]) -> None:
-        self._tail = (*self._tail, *tokens[-3:])[-3:]
+        self.tail = (*self.tail, *tokens[-3:])[-3:]
         self._counts.update(tokens)
         self._since_ranked += len(tokens)
         if not self._common or self._since_ranked >= 64:
@@ -51,13 +62,20 @@ class Recycling:
             self._since_ranked = 0
 
     def learn(self, path: TokenPath, top: Candidates, on_path: bool) -> None:
-        self._table.learn(self._tail + path, top, on_path)
+        self.table.learn(self.tail + path, top, on_path)
 
     def candidates(self, path: TokenPath) -> Candidates:
-        seen, context = self._table.seen, self._tail + path
-        return (
-            seen.get(context[-3:])
-            or seen.get(context[-2:])
-            or seen.get(context[-1:])
-            or self._common
-        )
+        return self.table.after(self.tail + path) or self._common
+
+
+class Remembered:
+    """What earlier replies have shown, asked about the text of this one."""
+
+    name = "memory"
+
+    def __init__(self, table: RecyclingTable, reply: Recycling) -> None:
+        self._table = table
+        self._reply = reply
+
+    def candidates(self, path: TokenPath) -> Candidates:
+        return self._table.after(self._reply.tail + path)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from app import paths
+from app.engine.events import Stage
 from app.engine.jobs import Report
 from app.engine.model.folder import check_folder, digest, identity
 from app.engine.options import Checkpoint
@@ -68,6 +69,6 @@ def _locked(path: Path, report: Report) -> Iterator[None]:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
-                report("Waiting for another KFlash Chat to quantize this model", None)
+                report(Stage("waiting_for_copy"), None)
                 time.sleep(0.1)
         yield

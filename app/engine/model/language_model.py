@@ -9,6 +9,7 @@ import mlx.core as mx
 import mlx.nn as nn
 
 from app.engine.backend import Kernels
+from app.engine.events import Problem
 from app.engine.model.layout import Layout, Segment
 from app.engine.model.runners import Runner
 from app.engine.model.state import SequenceState
@@ -48,17 +49,19 @@ class Output:
         self.taps = taps  # (rows, layers * hidden), lazy
         self._state = feed.state
         self._tree = feed.tree
+        self._committed: list[int] = []
         self._pass = feed.state.waiting = object()
 
     def commit(self, rows: Sequence[int]) -> None:
-        """Keep these rows, a path from row 0."""
-        if not rows:
+        """Keep these rows, a path from row 0. Doing the same again changes nothing."""
+        if not rows or list(rows) == self._committed:
             return
         if self._state.waiting is not self._pass:
             raise ValueError("the sequence has moved on since this pass")
         if list(rows) != self._tree.path_to(rows[-1]):
             raise ValueError(f"not a path from row 0: {rows}")
         self._state.commit(rows)
+        self._committed = list(rows)
 
 
 @dataclass(eq=False, repr=False)
@@ -73,8 +76,8 @@ class LanguageModel:
     context_limit: int
     vocab_size: int
     row_counts: tuple[int, ...]
-    notices: tuple[str, ...]  # of loading; the kernels have their own
-    tree_refusal: str | None = None  # if set, `verify` takes one feed of one row
+    problems: tuple[Problem, ...]  # of loading; the kernels have their own
+    tree_refusal: Problem | None = None  # if set, `verify` takes one feed of one row
     self_check: SelfCheck | None = None  # None: refused before any numbers were compared
     _taps: Taps = field(default_factory=Taps)
 
@@ -87,10 +90,23 @@ class LanguageModel:
 
     def prefill(self, state: SequenceState, tokens: Sequence[int]) -> Output:
         """Commit and evaluate one chunk. Its logits cost nothing unless they are read."""
-        (output,) = self._run([Feed(state, mx.array(list(tokens)), Tree.chain(len(tokens)))])
-        output.commit(range(len(tokens)))
-        mx.eval([cache.pending() for cache in state.caches], output.taps)
-        return output
+        return self.prefill_together([(state, tokens)])[0]
+
+    def prefill_together(
+        self, chunks: Sequence[tuple[SequenceState, Sequence[int]]]
+    ) -> list[Output]:
+        """The same for chunks of different sequences, in one pass."""
+        outputs = self._run(
+            [
+                Feed(state, mx.array(list(tokens)), Tree.chain(len(tokens)))
+                for state, tokens in chunks
+            ]
+        )
+        for output, (_, tokens) in zip(outputs, chunks, strict=True):
+            output.commit(range(len(tokens)))
+        pending = [cache.pending() for state, _ in chunks for cache in state.caches]
+        mx.eval(pending, [output.taps for output in outputs])
+        return outputs
 
     def verify(self, feeds: Sequence[Feed]) -> list[Output]:
         """One pass over the trees of different sequences. Evaluates nothing."""

@@ -11,6 +11,7 @@ from mlx_lm.models.cache import make_prompt_cache
 
 from app import __version__, paths
 from app.engine.backend import Kernels
+from app.engine.events import Problem, Stage
 from app.engine.jobs import Report
 from app.engine.model import self_check
 from app.engine.model.folder import check_folder, damaged, digest, identity, needs_code
@@ -41,7 +42,7 @@ UNKNOWN_CONTEXT = 4096
 def load_model(
     checkpoint: Checkpoint, bits: Bits, kernels: Kernels, report: Report
 ) -> LanguageModel:
-    report("Opening the model", None)
+    report(Stage("opening"), None)
     check_folder(checkpoint)
     try:
         model = _checked(_load_plain(checkpoint, bits, kernels, report), checkpoint, report)
@@ -53,21 +54,18 @@ def load_model(
     finally:
         mx.clear_cache()
     if model.tree_refusal is None and model.family not in TESTED_FAMILIES:
-        model.notices += (
-            f"KFlash has not been tested on {model.family} models. This one passed a short check; "
-            "if long replies go wrong, switch KFlash off.",
-        )
+        model.problems += (Problem("untested_family", family=model.family),)
     return model
 
 
 def _load_plain(
     checkpoint: Checkpoint, bits: Bits, kernels: Kernels, report: Report
 ) -> LanguageModel:
-    module, config, notices = opened = open_weights(checkpoint, bits, report)
-    report("Reading the tokenizer", None)
+    module, config, problems = opened = open_weights(checkpoint, bits, report)
+    report(Stage("reading_tokenizer"), None)
     tokenizer = _load_tokenizer(checkpoint, config)
     quantization = describe_precision(module)
-    report("Preparing the weights", None)
+    report(Stage("preparing"), None)
     kernels.prepare(module)
     read_weights(module, report)
     return LanguageModel(
@@ -81,7 +79,7 @@ def _load_plain(
         context_limit=_context_limit(opened),
         vocab_size=module(mx.array([[0]]), cache=make_prompt_cache(module)).shape[-1],
         row_counts=kernels.row_counts(has_experts(module)),
-        notices=notices,
+        problems=problems,
     )
 
 

@@ -13,6 +13,7 @@ import mlx.nn as nn
 from mlx.utils import tree_flatten, tree_map
 from mlx_lm.utils import save_config
 
+from app.engine.events import Stage
 from app.engine.jobs import Report
 
 GROUP_SIZES = (64, 32)  # the first that divides a layer's width
@@ -54,7 +55,7 @@ def write_copy(
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     files: list[Path] = []
-    for shard in _shards(weights, f"Quantizing to {bits} bits, once", report):
+    for shard in _shards(weights, Stage("quantizing", bits=bits), report):
         files.append(folder / f"{len(files)}.safetensors")
         try:
             mx.save_safetensors(str(files[-1]), shard, {"format": "mlx"})
@@ -70,7 +71,7 @@ def write_copy(
 
 
 def _shards(
-    weights: deque[tuple[str, mx.array]], stage: str, report: Report
+    weights: deque[tuple[str, mx.array]], stage: Stage, report: Report
 ) -> Iterator[dict[str, mx.array]]:
     total = sum(array.nbytes for _, array in weights)
     shard: dict[str, mx.array] = {}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import mlx.core as mx
 
+from app.engine.events import Problem, Stage
 from app.engine.jobs import Report
 from app.engine.model.hooks import Subclasses
 from app.engine.model.language_model import Feed, LanguageModel, SelfCheck, has_experts
@@ -15,7 +16,7 @@ from app.engine.tree.shape import Tree
 
 log = logging.getLogger(__name__)
 
-STAGE = "Checking the model"
+STAGE = Stage("checking")
 TEXT = "Long ago a small red fox left her quiet forest and walked to the sea, where she met two old"
 
 
@@ -63,7 +64,7 @@ def with_trees(
         log.info("The tree pass of %s failed", plain.family, exc_info=True)
         reason = "its layers cannot check several tokens in one pass"
     subclasses.restore()
-    refusal = f"This model decodes plainly, without KFlash: {reason}."
+    refusal = Problem("no_trees", cause=reason)
     return dataclasses.replace(plain, tree_refusal=refusal, self_check=check, row_counts=(1,))
 
 

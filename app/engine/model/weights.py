@@ -11,6 +11,7 @@ import mlx.nn as nn
 from mlx_lm import utils
 
 from app import paths
+from app.engine.events import Problem, Stage
 from app.engine.jobs import Report
 from app.engine.model.copies import ensure_copy
 from app.engine.model.folder import damaged
@@ -27,7 +28,7 @@ SMALL_MODEL = 1_000_000_000  # parameters; below this, 4 bits cost too much qual
 class Opened(NamedTuple):
     module: nn.Module
     config: dict[str, Any]
-    notices: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()
 
 
 def open_weights(checkpoint: Checkpoint, bits: Bits, report: Report) -> Opened:
@@ -40,11 +41,10 @@ def open_weights(checkpoint: Checkpoint, bits: Bits, report: Report) -> Opened:
         return _open(checkpoint.name, ensure_copy(checkpoint.path, width, write, report))
     except OSError as error:
         module, config, _ = _open(checkpoint.name, checkpoint.path)
-        notice = (
-            f"The quantized copy of {checkpoint.name} could not be saved in {paths.cache_dir()} "
-            f"({error.strerror}), so loading will be slow until there is room for it there."
+        problem = Problem(
+            "copy_unsaved", name=checkpoint.name, folder=paths.cache_dir(), cause=error.strerror
         )
-        return Opened(module, {**config, "quantization": quantize(module, width)}, (notice,))
+        return Opened(module, {**config, "quantization": quantize(module, width)}, (problem,))
 
 
 def _is_quantized(config: dict[str, Any]) -> bool:
@@ -64,7 +64,7 @@ def read_weights(module: nn.Module, report: Report) -> None:
     done, shown = 0, -1
     for array in arrays:
         if (percent := 100 * done // total) > shown:
-            report("Reading the weights", done / total)
+            report(Stage("reading_weights"), done / total)
             mx.clear_cache()
             shown = percent
         mx.eval(array)

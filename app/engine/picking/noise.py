@@ -5,7 +5,7 @@ not a stream, so it costs nothing for tokens that cannot win, and a drafter can 
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 _STEPS = 2**23  # the finest grid whose midpoints are exact in float32
@@ -36,18 +36,13 @@ def uniform(tokens: Any, key: Any, word: Callable[[int], Any] = int) -> Any:
     return ((mixed >> 9) + 0.5) / _STEPS
 
 
-class Luck:
-    """How much each position's own draw favours a token, as a factor on a drafter's odds."""
+def luck(seed: int, position: int, temperature: float) -> Callable[[int, int], float]:
+    """How much the draw for `position` + offset favours a token: exp(temperature * its noise)."""
+    keys: dict[int, tuple[int, int]] = {}
 
-    def __init__(self, seed: int, anchor_position: int, temperature: float) -> None:
-        self._seed = seed
-        self._anchor_position = anchor_position
-        self._temperature = temperature
-        self._keys: dict[int, tuple[int, int]] = {}
+    def factor(offset: int, token: int) -> float:
+        if offset not in keys:
+            keys[offset] = position_key(seed, position + offset)
+        return float((-math.log(uniform(token, keys[offset]))) ** -temperature)
 
-    def of(self, depth: int, tokens: Iterable[int]) -> list[float]:
-        """exp(temperature * Gumbel noise) for each token."""
-        if depth not in self._keys:
-            self._keys[depth] = position_key(self._seed, self._anchor_position + depth)
-        key = self._keys[depth]
-        return [(-math.log(uniform(token, key))) ** -self._temperature for token in tokens]
+    return factor

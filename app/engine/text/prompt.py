@@ -25,6 +25,7 @@ class RenderedPrompt:
     # Where the last message begins and ends: an edit, a retry and a follow-up go back there.
     snapshot_points: tuple[int, ...]
     own_prefix: int = 0  # a later prompt that shares this many tokens is the same chat
+    stop_strings: tuple[str, ...] = ()
 
 
 class Prompter:
@@ -99,7 +100,9 @@ class Prompter:
         # Before a first message there is only the system prompt, which other chats share.
         is_first = all(turn.role == "system" for turn in turns[:-1])
         own_prefix = points[is_first] if points else size
-        return RenderedPrompt(tokens, size, dropped, in_reasoning, tuple(points), own_prefix)
+        return RenderedPrompt(
+            tokens, size, dropped, in_reasoning, tuple(points), own_prefix, self.stop_strings
+        )
 
     def _header(self, thinking: bool | None) -> str:
         """What the template writes between the user's message and the reply."""

@@ -1,163 +1,207 @@
-"""Best-first growth of a tree from several sources' candidates."""
+"""One round's tree of guesses, built best first from several sources."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Mapping, Sequence
 from heapq import heappop, heappush
-from typing import Any
+from typing import NamedTuple
 
-from app.engine.budget.calibration import Curves
+from app.engine.budget.calibration import Calibration, Fit, Setting
 from app.engine.drafters.protocol import Source, TokenPath
 from app.engine.events import Node
 from app.engine.options import MAX_ROWS
-from app.engine.picking.noise import Luck
+from app.engine.tree.shape import Tree
 
 MAX_CHILDREN = 6
-_MIN_DOUBT = 0.03  # no source is believed beyond odds of about 30 to 1
-_NEGLIGIBLE = 0.02  # of the odds gathered so far under one parent
-_WORTH_MERGING = 0.15  # a node's path probability
+_LEAST_REST = 0.01  # no source's own word counts for odds beyond 100 to 1
+_NEGLIGIBLE = 0.004  # a source's tokens below this q are ignored
 _ALWAYS_BUILT = 0.3  # a node this likely is built even past the size asked for
 
-Child = tuple[float, int, float, str, tuple[str, ...]]  # p, token, q, source, agreeing
+# What the picker knows of a token's chance after a path, as a factor on its odds. 0 rules it out.
+Bias = Callable[[TokenPath, int], float]
 
 
-@dataclass(frozen=True)
-class Draft:
-    """A tree, best node first: the first n rows are the best n-row tree, for every n."""
+class Sources(NamedTuple):
+    """Where a tree's guesses come from, and how far each source is believed."""
 
-    nodes: list[Node]
-    paths: list[TokenPath]
-
-    def chances(self) -> list[float]:
-        """The path probabilities of the candidates, falling."""
-        return [node.path_p for node in self.nodes[1:]]
+    free: Sequence[Source]  # lookup and recycling, which take no time to ask
+    drafter: Source | None
+    calibration: Calibration
+    setting: Setting = Setting()
 
 
-class TreeBuilder:
-    """Lives for one round, in which it may build again after each pass of a drafter.
+class Limits(NamedTuple):
+    depth: int = MAX_ROWS
+    children: int = MAX_CHILDREN
+    stop_tokens: frozenset[int] = frozenset()  # the reply would end there, so a row gains nothing
 
-    `build` and `_merge` run for every node of every round, so they are written for speed.
+
+class _Offers(NamedTuple):
+    """What the sources offered after one path."""
+
+    children: list[tuple[float, int]]  # (p, token), best first
+    by_source: list[tuple[str, Fit, dict[int, tuple[float, float, float]]]]  # (odds, ratio, q)
+    odds: dict[int, float]  # summed over the sources
+    total: float  # 1 + all the odds
+    with_drafter: bool
+
+
+_NO_OFFERS = _Offers([], [], {}, 1.0, True)
+_NO_SOURCES = Sources((), None, Calibration())
+
+
+class DraftTree:
+    """`nodes` are best first, so the first n rows are the best n-row tree, for every n.
+
+    A node's *path probability* is the product of p from the anchor down to it: the chance that the
+    round accepts it. The tree lives for one round, and is built again after each drafter pass.
     """
 
     def __init__(
         self,
         anchor: int,
-        sources: Sequence[Source],
-        curves: Callable[[str], Curves],
         label: Callable[[int], str],
-        *,
-        max_depth: int = MAX_ROWS,
-        max_children: int = MAX_CHILDREN,
-        luck: Luck | None = None,
-        stop_tokens: frozenset[int] = frozenset(),
+        sources: Sources = _NO_SOURCES,
+        limits: Limits = Limits(),  # noqa: B008 - immutable
+        bias: Bias | None = None,
     ) -> None:
-        self.anchor = Node(anchor, label(anchor), -1, 0, "anchor", 1.0, 1.0, 1.0)
-        self.label = label
-        self._sources = [
-            (source.name, source.candidates, own.trust, own.by_depth)
-            for source in sources
-            for own in [curves(source.name)]
-        ]
-        self._max_depth = max_depth
-        self._max_children = max_children
-        self._luck = luck
-        self._stop_tokens = stop_tokens
-        self._children: dict[TokenPath, list[Child]] = {}
+        self.nodes = [Node(anchor, label(anchor), -1, 0, "anchor", 1.0, 1.0, 1.0)]
+        self.paths: list[TokenPath] = [()]  # each node's tokens after the anchor
+        self.sources = sources
+        self.limits = limits
+        self._label = label
+        self._bias = bias
+        self._offers: dict[TokenPath, _Offers] = {}
 
-    def build(self, size: int, exactly: bool = False) -> Draft:
-        nodes, label, children_of = [self.anchor], self.label, self.children
-        paths: list[TokenPath] = [()]
+    def chances(self) -> list[float]:
+        """The path probabilities of the guesses, falling."""
+        return [node.path_p for node in self.nodes[1:]]
+
+    def tokens(self, rows: int) -> list[int]:
+        return [node.token for node in self.nodes[:rows]]
+
+    def shape(self, rows: int) -> Tree:
+        return Tree(tuple([node.parent for node in self.nodes[:rows]]))
+
+    def child_with(self, parent: int, token: int, rows: int) -> int | None:
+        """The child of `parent` that holds `token`, if it is among the first `rows`."""
+        for row in range(parent + 1, rows):
+            if self.nodes[row].parent == parent and self.nodes[row].token == token:
+                return row
+        return None
+
+    def ends(self, rows: int) -> dict[TokenPath, float]:
+        """The first nodes that may grow, each with the chance that the accepted path ends there."""
+        ends = [node.path_p for node in self.nodes]
+        for node in self.nodes[1:]:
+            ends[node.parent] -= node.path_p
+        pairs = zip(self.paths[:rows], ends, strict=False)
+        return {path: end for path, end in pairs if len(path) < self.limits.depth}
+
+    def build(self, size: int, exactly: bool = False) -> None:
+        """Takes the likeliest node of the frontier, puts its children there, and repeats."""
+        self._forget_what_the_drafter_changed()
+        nodes, paths = self.nodes, self.paths
+        del nodes[1:], paths[1:]
         # Only a node's best waiting child is on the frontier; its next sibling follows it in.
-        # An entry is (-path probability, parent, rank, the parent's path probability, siblings).
-        first = children_of(())
-        frontier = [(-first[0][0], 0, 0, 1.0, first)] if first else []
+        first = self.children(())
+        frontier = [(-first[0][0], 0, 0)] if first else []  # (-path probability, parent, rank)
         for row in range(1, size if exactly else MAX_ROWS):
             if not frontier or (row >= size and -frontier[0][0] < _ALWAYS_BUILT):
                 break
-            negated, parent, rank, above, siblings = heappop(frontier)
-            p, token, q, source, agreeing = siblings[rank]
-            path = (*paths[parent], token)
-            rank += 1
-            if rank < len(siblings):
-                heappush(frontier, (-above * siblings[rank][0], parent, rank, above, siblings))
-            if children := children_of(path, -negated):
-                heappush(frontier, (negated * children[0][0], row, 0, -negated, children))
-            fields = (token, label(token), parent, len(path), source, q, p, -negated, agreeing)
-            nodes.append(tuple.__new__(Node, fields))
-            paths.append(path)
-        return Draft(nodes, paths)
+            negated, parent, rank = heappop(frontier)
+            siblings = self.children(paths[parent])
+            if rank + 1 < len(siblings):
+                heappush(
+                    frontier, (-nodes[parent].path_p * siblings[rank + 1][0], parent, rank + 1)
+                )
+            self.add_node(parent, *siblings[rank])
+            if children := self.children(paths[row]):
+                heappush(frontier, (negated * children[0][0], row, 0))
 
-    def children(self, path: TokenPath, path_p: float = 1.0) -> list[Child]:
-        children = self._children.get(path)
-        if children is None:
-            if len(path) >= self._max_depth:
-                children = []
-            elif path_p > _WORTH_MERGING or not (children := self._from_first_source(path)):
-                children = self._merge(path)
-            self._children[path] = children
-        return children
+    def add_node(self, parent: int, p: float, token: int) -> None:
+        """Its source is the one that gave it the best odds; the others are listed as agreeing."""
+        above = self.paths[parent]
+        backers = [
+            (offered[token][0], name, offered[token][2])
+            for name, _, offered in self._offers[above].by_source
+            if token in offered
+        ]
+        backers.sort(reverse=True)
+        _, source, q = backers[0]
+        agreeing = tuple([name for _, name, _ in backers[1:]])
+        path_p, depth = self.nodes[parent].path_p * p, len(above) + 1
+        self.nodes.append(
+            Node(token, self._label(token), parent, depth, source, q, p, path_p, agreeing)
+        )
+        self.paths.append((*above, token))
 
-    def reconsider(self, paths: Iterable[TokenPath]) -> None:
-        """A drafter has new candidates under these paths."""
-        for path in paths:
-            self._children.pop(path, None)
+    def children(self, path: TokenPath) -> list[tuple[float, int]]:
+        """(p, token) of the guesses after `path`, best first."""
+        if (offers := self._offers.get(path)) is None:
+            offers = self._offers[path] = self._ask(path)
+        return offers.children
 
-    def known_paths(self) -> list[TokenPath]:
-        return list(self._children)
+    def learn(self, picks: Mapping[int, int]) -> None:
+        """Calibrates the sources by the target's pick after each accepted row.
 
-    def _from_first_source(self, path: TokenPath) -> list[Child]:
-        """Most nodes of a wide tree are unlikely, and second opinions there are not worth it."""
-        name, candidates, trust, curves = self._sources[0]
-        if trust < 1 or self._luck:
-            return []
-        scale, beta = curves[len(path) + 1]
-        children: list[Child] = []
-        for token, q in candidates(path)[: min(2, self._max_children)]:
-            if 1e-6 < q < 1 and token not in self._stop_tokens:
-                p = 1 / (1 + scale * ((1 - q) / q) ** beta)
-                children.append((min(p, 1 - children[0][0]) if children else p, token, q, name, ()))
-        return children
-
-    def _merge(self, path: TokenPath) -> list[Child]:
-        """Adds the sources' odds: agreement raises a token, and a sure source outweighs the rest.
-
-        A token's source is the one that gave it the most; the others are listed as agreeing.
+        A guess that was cut, or never built, teaches as much as one that was verified.
         """
-        depth, total = len(path) + 1, 1.0
-        found: dict[int, list[Any]] = {}  # token -> [odds, source, its curve, agreeing]
-        for name, candidates, trust, curves in self._sources:
-            offered = candidates(path)
-            doubt = 1.0
-            for _, q in offered:
-                doubt -= q
-            weight = trust / (doubt if doubt > _MIN_DOUBT else _MIN_DOUBT)
-            for token, q in offered:
-                odds = q * weight
-                if token in found:
-                    entry = found[token]
-                    if odds > entry[0]:
-                        entry[1:] = name, curves[depth], (*entry[3], entry[1])
-                    else:
-                        entry[3] += (name,)
-                    entry[0] += odds
-                elif odds > _NEGLIGIBLE * (total - 0.999):
-                    found[token] = [odds, name, curves[depth], ()]
-                else:
+        for row, pick in picks.items():
+            _, by_source, odds, total, _ = self._offers.get(self.paths[row], _NO_OFFERS)
+            for _, fit, offered in by_source:
+                fit.learn(
+                    [
+                        (ratio, odds[token] / total, own / odds[token], token == pick)
+                        for token, (own, ratio, _) in offered.items()
+                    ]
+                )
+        score, sampled = self.sources.calibration.score, self.sources.setting.sampled
+        for node in self.nodes[1:]:
+            if node.parent in picks:
+                score(node, sampled, node.token == picks[node.parent])
+
+    def drafter_fit(self, drafter: Source) -> Fit:
+        """How the drafter's first guesses have fared."""
+        setting = self.sources.setting._replace(beside_drafter=True)
+        return self.sources.calibration.fit(drafter.name, setting, 1)
+
+    def _ask(self, path: TokenPath) -> _Offers:
+        """Adds the sources' odds for each token. It runs for every node, so it is kept lean."""
+        if len(path) >= self.limits.depth:
+            return _NO_OFFERS
+        free, drafter, calibration, setting = self.sources
+        answers = [(source.name, source.candidates(path)) for source in free]
+        if drafter and (drafted := drafter.candidates(path)):
+            answers.append((drafter.name, drafted))
+            setting = Setting(setting.sampled, setting.drawn, True)
+        by_source, summed, bias = [], dict[int, float](), self._bias
+        for name, candidates in answers:
+            if not candidates:
+                continue
+            fit = calibration.fit(name, setting, len(path) + 1)
+            offered: dict[int, tuple[float, float, float]] = {}
+            scale, beta = math.exp(fit.alpha), fit.beta
+            rest = max(1 - sum([q for _, q in candidates]), _LEAST_REST)
+            for token, q in candidates[:MAX_CHILDREN]:
+                if q < _NEGLIGIBLE and offered:
                     break
-                total += odds
-        if self._luck:
-            total = 1.0
-            for entry, factor in zip(found.values(), self._luck.of(depth, found), strict=True):
-                entry[0] *= factor
-                total += entry[0]
-        for token in self._stop_tokens:  # the reply would end there, so the row gains nothing
-            found.pop(token, None)
-        children, certainty = [], 0.0
-        for token, (odds, source, (scale, beta), agreeing) in found.items():
-            p = 1 / (1 + scale * ((total - odds) / odds) ** beta)
-            certainty += p
-            children.append((p, token, odds / total, source, agreeing))
-        if certainty > 1:  # siblings exclude each other, yet each is calibrated alone
-            children = [(child[0] / certainty, *child[1:]) for child in children]
+                if ratio := q / rest * (bias(path, token) if bias else 1.0):
+                    odds = scale * ratio**beta
+                    offered[token] = odds, ratio, q
+                    summed[token] = summed.get(token, 0.0) + odds
+            by_source.append((name, fit, offered))
+        total, stop_tokens = 1 + sum(summed.values()), self.limits.stop_tokens
+        children = [
+            (odds / total, token) for token, odds in summed.items() if token not in stop_tokens
+        ]
         children.sort(reverse=True)
-        del children[self._max_children :]
-        return children
+        del children[self.limits.children :]
+        return _Offers(children, by_source, summed, total, setting.beside_drafter)
+
+    def _forget_what_the_drafter_changed(self) -> None:
+        if drafter := self.sources.drafter:
+            self._offers = {
+                path: offers
+                for path, offers in self._offers.items()
+                if offers.with_drafter or not drafter.candidates(path)
+            }

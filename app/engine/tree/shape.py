@@ -1,6 +1,5 @@
 """The shape of a tree of rows. Row 0 is the anchor, and parents come before their children."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -51,10 +50,3 @@ class Tree:
             path.append(row)
             row = self.parents[row]
         return path[::-1]
-
-    def child_with(self, tokens: Sequence[int], parent: int, token: int) -> int | None:
-        """One step of acceptance: the child of `parent` that holds the target's pick."""
-        for row in range(parent + 1, len(self)):
-            if self.parents[row] == parent and tokens[row] == token:
-                return row
-        return None

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from PySide6.QtCore import QObject
 
+from app import wording
 from app.chats.records import Message, Reply
 from app.engine.events import Round
 from app.settings import Settings
@@ -27,6 +28,7 @@ def to_entry(message: Message) -> Entry:
         in_reasoning=reply.in_reasoning,
         model=reply.model,
         speed=reply.stats.decode_tok_s if reply.stats else None,
+        note=wording.not_speculating(reply.stats) if reply.stats else "",
         ending="failed" if reply.error else reply.ending,
         error=reply.error,
         version=message.siblings.index(message.id) + 1,

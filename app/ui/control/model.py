@@ -7,6 +7,7 @@ from typing import Literal
 
 from PySide6.QtCore import QObject, Signal
 
+from app import wording
 from app.engine import events
 from app.engine.jobs import Load, Unload
 from app.engine.options import ModelSpec, Sampling
@@ -195,7 +196,7 @@ class ModelControl(QObject):
         if event.job != self._job:
             return
         if isinstance(event, events.Progress):
-            self.progress = (event.stage, event.fraction)
+            self.progress = (wording.stage(event.stage), event.fraction)
             self.progressed.emit()
         elif isinstance(event, events.FinalEvent):
             self._job = None
@@ -212,7 +213,7 @@ class ModelControl(QObject):
     def _adopt(self, found: Found, info: events.ModelInfo) -> None:
         self.info = info
         self._preferences.update(model=found.ref)
-        texts = [*found.notices, *info.notices]
+        texts = [*found.notices, *map(wording.problem, info.problems)]
         if missing := found.missing_drafter:
             texts = [text for text in texts if missing.id not in text]  # worded for a terminal
             advice = f"{self.name} can reply faster with its drafter."

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from app import wording
 from app.chats.store import ChatStore
 from app.engine.events import Event, Notice
 from app.engine.worker import Worker
@@ -103,7 +104,7 @@ class Session:
 
     def _pass_on_notice(self, event: Event) -> None:
         if isinstance(event, Notice):
-            self.notices.warn(event.text)
+            self.notices.warn(wording.problem(event.problem))
 
     def _mark_model_in_use(self) -> None:
         found = self.model.found

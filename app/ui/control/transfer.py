@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Literal
 
 from PySide6.QtCore import QObject, Signal
 
+from app import wording
 from app.chats.store import ChatStore
+from app.engine.events import Stage
 from app.errors import CancelledError, UserError
 from app.ui.background import Background
 from app.ui.control.notices import Note, Notices, Offer
@@ -69,12 +71,12 @@ class Transfer(QObject):
         except CancelledError:
             return None
 
-    def _report(self, stage: str, fraction: float | None) -> None:
+    def _report(self, stage: Stage, fraction: float | None) -> None:
         if self._stopped.is_set():
             raise CancelledError
         if time.monotonic() - self._reported_at > REPORT_SECONDS:
             self._reported_at = time.monotonic()
-            self._background.post(partial(self._show_progress, stage, fraction))
+            self._background.post(partial(self._show_progress, wording.stage(stage), fraction))
 
     def _show_progress(self, stage: str, fraction: float | None) -> None:
         text = f"{stage}…" if fraction is None else f"{stage}… {fraction:.0%}"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QDialog, QGridLayout, QProgressBar, QWidget
 
+from app import wording
 from app.bench import agreement
 from app.bench.plan import OFF, Case, Mode, Plan
 from app.bench.results import Comparison, Outcome
@@ -69,7 +70,7 @@ class CompareDialog(QDialog):
 
     def _hear(self, event: Event) -> None:
         if isinstance(event, Progress):
-            self._stage.setText(event.stage)
+            self._stage.setText(wording.stage(event.stage))
             self._progress.setValue(round((event.fraction or 0) * _STEPS))
         elif isinstance(event, Done) and isinstance(event.result, Comparison):
             self._stage.hide()

@@ -8,9 +8,9 @@ from app.ui.controls import ElidedLabel, column, row
 
 _SPEED = "tokens a second"
 _NAMES = {
-    _SPEED: "The engine’s recent speed, over all the replies that share a pass.",
+    _SPEED: "The mean of this reply so far.",
     "tokens a round": "The mean of this reply so far. Without KFlash it is 1.",
-    "est. speed-up": "An estimate: the recent speed × the measured cost of a plain round.\n"
+    "est. speed-up": "An estimate: this reply’s time without KFlash, over the time that it took.\n"
     "“Compare on and off” measures it.",
 }
 
@@ -34,16 +34,12 @@ class Figures(QWidget):
         return ", ".join(f"{value.text()} {value.accessibleName()}" for value in self._values) + "."
 
     def show_round(self, recording: Recording, place: int) -> None:
-        round_ = recording[place]
-        speculating = round_.rule not in ("off", "unsupported")
-        speed, speed_up = round_.rate * 1000, round_.rate * round_.plain_ms
+        figures = recording.figures
+        speed, speed_up = figures.speed[place], figures.speed_up[place]
         texts = (
             f"{speed:.{0 if speed >= 100 else 1}f}" if speed else "–",
-            f"{sum(recording.figures.tokens[: place + 1]) / (place + 1):.2f}",
-            f"≈{speed_up:.1f}×" if speed_up and speculating else "–",
+            f"{figures.tokens_per_round[place]:.2f}",
+            f"≈{speed_up:.1f}×" if speed_up else "–",
         )
         for label, text in zip(self._values, texts, strict=True):
             label.setText(text)
-        unit = f"tok/s, {len(round_.shares)} replies" if round_.shares else _SPEED
-        self._captions[0].setText(unit)
-        self._values[0].setAccessibleName(unit)

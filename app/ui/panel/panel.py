@@ -6,9 +6,9 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QHideEvent, QKeyEvent, QShowEvent
 from PySide6.QtWidgets import QLayout, QSizePolicy, QWidget
 
-from app import paths
+from app import paths, wording
 from app.chats.recording import Recording
-from app.engine.events import Acceptance, Calibration, Event, Loaded, Round, Unloaded
+from app.engine.events import Acceptance, Calibrated, Event, Loaded, Round, Unloaded
 from app.ui.controls import ElidedLabel, Label, column, row, styled
 from app.ui.panel import exports, words
 from app.ui.panel.figures import Figures
@@ -66,10 +66,11 @@ class KFlashPanel(QWidget):
 
     def handle(self, event: Event) -> None:
         """Any event of any job. A reply's own events reach the panel through its recording."""
-        if isinstance(event, Calibration):
+        if isinstance(event, Calibrated):
             self._learned = event.acceptance
         elif isinstance(event, Loaded):
-            self._refusal = event.model.tree_refusal
+            refusal = event.model.tree_refusal
+            self._refusal = wording.problem(refusal) if refusal else None
             on_gpu = event.model.kernels == "metal"
             self._repaint_ms = _REPAINT_BESIDE_GPU_MS if on_gpu else REPAINT_MS
         elif isinstance(event, Unloaded):
@@ -167,7 +168,7 @@ class KFlashPanel(QWidget):
             if round_.rule == "off":
                 self._message.show_off(still_off=not self._on)
             elif round_.rule == "unsupported":
-                self._message.show_unsupported(self._refusal or round_.reason)
+                self._message.show_unsupported(self._refusal or wording.reason(round_))
             elif not round_.nodes:
                 self._message.show_dropped(round_.text)
             else:
@@ -193,7 +194,7 @@ class KFlashPanel(QWidget):
             return ""
         round_view.show_round(recording, place, self._learned)
         position = self._transport.position.text()
-        return f"{position}. {words.story(round_)} {round_.reason} {self._figures.summary}"
+        return f"{position}. {words.story(round_)} {wording.reason(round_)} {self._figures.summary}"
 
     def _refresh_now(self) -> None:
         self._timer.start(0)  # several changes in one turn of the event loop draw once

@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from app import wording
 from app.chats.recording import Recording
 from app.engine.events import Acceptance
 from app.ui.controls import STRETCH, Label, column, row, styled
@@ -100,7 +101,7 @@ class RoundView(QScrollArea):
         self._reset.setVisible(plot is self.calibration)
         if isinstance(plot, BudgetPlot | RowsPlot):
             plot.show_round(round_)
-            self.reason.say(round_.reason)
+            self.reason.say(wording.reason(round_))
         else:
             self.calibration.show_acceptance(learned)
             columns = recording.figures.expected, recording.figures.tokens

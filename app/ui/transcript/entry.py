@@ -15,6 +15,7 @@ class Entry:
     in_reasoning: bool = False  # the template opened the <think> tag
     model: str = ""
     speed: float | None = None  # tokens a second
+    note: str = ""  # why KFlash was on and did not speculate
     ending: str | None = None  # as stored with the reply; None if unknown
     error: str = ""
     version: int = 1

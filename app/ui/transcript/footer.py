@@ -93,4 +93,4 @@ def _facts(entry: Entry) -> str:
     facts = (entry.model.rpartition("/")[2], speed, ENDINGS.get(entry.ending or "", ""))
     if entry.ending != "stop":  # an odd ending comes first, where a narrow row still shows it
         facts = facts[-1], *facts[:-1]
-    return "  ·  ".join(filter(None, facts))
+    return "  ·  ".join(filter(None, (entry.note, *facts)))

@@ -1,118 +1,128 @@
-"""The budget on simulated machines, where the right answer is known."""
+"""The budget's parts, each against a known truth. test_simulation.py runs them together."""
 
 import json
 import random
-from statistics import mode
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from app.engine.budget import choice
-from app.engine.budget.budget import Budget
-from app.engine.budget.memory import BudgetFile
+from app.engine.budget.budget import Budget, BudgetFile
+from app.engine.budget.calibration import Calibration, Fit, Setting
+from app.engine.budget.choice import Prices, choose
+from app.engine.budget.costs import CostCurve
 
-EXPECTED = choice.expected_tokens([0.75 * 0.68**n for n in range(31)])
-EVERY_COUNT = range(1, 33)
-MACHINES = {
-    "a CPU": (EVERY_COUNT, lambda n: 20 + 2.5 * max(0, n - 3)),
-    "stock kernels": (EVERY_COUNT, lambda n: 100 * n),
-    "a GPU with tiles": ((1, 4, 8, 16, 32), {1: 14.4, 4: 22, 8: 17, 16: 30, 32: 60}.get),
-}
+ROWS = np.arange(1, 33)
 
 
-def simulate(budget, counts, cost, rounds, context=100, noise=0.05):
-    """The rows chosen in each round."""
-    dice, chosen = random.Random(0), []
-    for index in range(rounds):
-        prices = budget.prices(1, context)
-        by_ratio = index < choice.RATIO_ROUNDS or not prices.rate
-        rows, _ = budget.choose(prices.options(counts, EXPECTED, 0.0, by_ratio), prices)
-        ms = cost(rows) * dice.uniform(1 - noise, 1 + noise)
-        prices.curve.record(rows, ms)
-        budget.record_round(prices.curve, 1, rows, EXPECTED[rows - 1], 0.0, ms)
-        chosen.append(rows)
-    return chosen
+def prices(cost, rate, counts=range(1, 33), replies=1):
+    costs = [cost(rows) for rows in ROWS]
+    return Prices(replies, counts, costs, costs, [True] * 32, rate, times_plain=False)
 
 
-def share_of_best_speed(chosen, counts, cost):
-    speed = sum(EXPECTED[n - 1] for n in chosen) / sum(map(cost, chosen))
-    return speed / max(EXPECTED[n - 1] / cost(n) for n in counts)
+def test_the_choice_has_the_best_score_among_the_allowed_sizes():
+    table = {1: 3, 2: 4, 4: 6, 8: 10}
+    tree = [0.5, 0.5, 0.5, 0.075, 0.075, 0.075, 0.075]
+    (choice,) = choose([tree], ["rate"], prices(lambda n: table.get(n, 0), 0.3, table), 0)
+    assert (choice.rows, choice.reason) == (4, "pays")
+    assert [o.expected for o in choice.options] == pytest.approx([1, 1.5, 2.5, 2.8])
+    assert [o.score for o in choice.options] == pytest.approx([0.1, 0.3, 0.7, -0.2])
 
 
-@pytest.mark.parametrize("machine", MACHINES)
-def test_it_comes_close_to_the_best_fixed_count_without_a_survey(machine):
-    counts, cost = MACHINES[machine]
-    chosen = simulate(Budget(), counts, cost, 400)
-    assert set(chosen) <= set(counts)
-    assert max(chosen[:30]) <= 16
-    assert share_of_best_speed(chosen, counts, cost) > 0.97
+def test_a_batchs_rows_go_to_the_likeliest_guesses_and_other_rules_keep_theirs():
+    trees = [[0.9, 0.8, 0.1], [0.5, 0.4], [0.05], [0.01, 0.01], []]
+    rules = ["rate", "rate", "rate", "fixed", "off"]
+    choices = choose(trees, rules, prices(lambda n: 10 + n, 0.3, replies=5), 0)
+    assert [choice.rows for choice in choices] == [3, 3, 1, 3, 1]
+    assert [choice.rule for choice in choices] == ["batch", "batch", "batch", "fixed", "off"]
 
 
-def test_noise_larger_than_a_rows_cost_does_not_mislead_it():
-    budget, (counts, cost) = Budget(), MACHINES["a CPU"]
-    chosen = simulate(budget, counts, cost, 600, noise=0.25)
-    assert share_of_best_speed(chosen, counts, cost) > 0.96
-    assert budget.paces[1].rate * budget.paces[1].plain_ms < EXPECTED[max(chosen) - 1]
+@pytest.mark.parametrize(
+    ("tree", "cost", "reason"),
+    [
+        ([], lambda n: 10 + n, "no_guesses"),
+        ([0.01], lambda n: 10 + n, "unlikely"),
+        ([0.6], lambda n: 10 * n, "costly"),
+    ],
+)
+def test_a_plain_round_says_why(tree, cost, reason):
+    (choice,) = choose([tree], ["rate"], prices(cost, 1 / cost(1)), 0)
+    assert (choice.rows, choice.reason) == (1, reason)
+
+
+@given(st.lists(st.tuples(st.integers(1, 32), st.floats(0, 1e7)), max_size=40))
+def test_whatever_is_timed_n_rows_cost_between_one_and_n_times_one_row(timings):
+    curve = CostCurve()
+    for rows, ms in timings:
+        curve.observe(rows, ms)
+        ratios = curve.costs() / curve.costs()[0]
+        assert (ratios >= 1 - 1e-9).all() and (ratios <= ROWS + 1e-9).all()
+
+
+def test_costs_do_not_run_away_while_only_plain_passes_are_timed():
+    curve = CostCurve()
+    for rows, ms in [(1, 10), (2, 11), (3, 12), (4, 40)] * 2 + [(1, 10)] * 200:
+        curve.observe(rows, ms)
+    assert curve.costs()[:2] == pytest.approx([10, 12], rel=0.15)
+
+
+def test_nothing_that_a_curve_learns_is_for_ever():
+    taught, fresh = CostCurve(), CostCurve()
+    for rows in [1, 2, 4, 8] * 30:
+        taught.observe(rows, 10 * rows)
+    assert taught.costs()[7] == pytest.approx(80, rel=0.1)
+    for _ in range(5000):
+        taught.observe(1, 10)
+    fresh.observe(1, 10)
+    assert taught.costs() == pytest.approx(fresh.costs(), rel=0.06)
 
 
 def test_a_first_pass_that_compiled_something_does_not_stick():
-    (counts, cost), seen = MACHINES["a GPU with tiles"], set()
-
-    def compiling(rows):
-        first = rows not in seen
+    curve, seen = CostCurve(), set()
+    for rows in [8, 8, 4, 1, 8, 16] * 5:
+        curve.observe(rows, 14 + rows + 500 * (rows not in seen))
         seen.add(rows)
-        return cost(rows) + 500 * first
-
-    chosen = simulate(Budget(), counts, compiling, 200)
-    assert mode(chosen[100:]) == 8
+    assert curve.costs()[[0, 7, 15]] == pytest.approx([15, 22, 30], rel=0.15)
 
 
-def test_slow_first_plain_rounds_do_not_inflate_the_speed_up():
-    budget, (counts, cost), calls = Budget(), MACHINES["a CPU"], iter(range(999))
-    simulate(budget, counts, lambda rows: cost(rows) * (5 if next(calls) < 2 else 1), 40)
-    assert budget.prices(1, 100).curve.cost(1) == pytest.approx(cost(1), rel=0.3)
+def truth(q):
+    return 1 / (1 + np.exp(0.8 - 0.6 * np.log(q / (1 - q))))
 
 
-@pytest.mark.parametrize("busy", [lambda n: 3 * (20 + 2.5 * n), lambda n: 25 + 30 * n])
-def test_the_choice_recovers_after_a_busy_spell(busy):
-    budget, (counts, cost) = Budget(), MACHINES["a CPU"]
-    simulate(budget, counts, cost, 100)
-    simulate(budget, counts, busy, 150)
-    after = simulate(budget, counts, cost, 200)
-    assert share_of_best_speed(after[100:], counts, cost) > 0.95
+def test_calibration_finds_the_true_curve_and_keeps_it_across_launches():
+    calibration, dice = Calibration(), random.Random(0)
+    for _ in range(3000):
+        q = dice.uniform(0.02, 0.98)
+        calibration.fit("draft", Setting(), 2).learn_lone(q, dice.random() < truth(q))
+    again = Calibration.from_json(json.loads(json.dumps(calibration.to_json())))
+    for q in (0.1, 0.5, 0.9):
+        assert again.fit("draft", Setting(), 2).p(q) == pytest.approx(truth(q), abs=0.04)
+    others = [("lookup", Setting(), 2), ("draft", Setting(True), 2), ("draft", Setting(), 1)]
+    assert [again.fit(*key).p(0.7) for key in others] == pytest.approx([0.7] * 3)
 
 
-def test_a_long_context_has_its_own_costs():
-    budget, (counts, cost) = Budget(), MACHINES["a CPU"]
-    simulate(budget, counts, cost, 100)
-    far = simulate(budget, counts, lambda n: 30 + 20 * n, 150, context=4000)
-    near = simulate(budget, counts, cost, 20)
-    assert mode(far[50:]) < mode(near)
+def test_a_few_outcomes_cannot_run_away_and_many_are_forgotten():
+    fit = Fit()
+    for _ in range(3):
+        fit.learn_lone(0.3, True)
+    assert 0.3 < fit.p(0.3) < 0.85
+    for _ in range(1000):
+        fit.learn_lone(0.9, False)
+    assert fit.p(0.9) < 0.02
+    for _ in range(500):
+        fit.fade()
+    assert fit.p(0.9) == pytest.approx(0.9, abs=0.01)
 
 
-def test_a_useless_drafter_is_only_probed_and_comes_back_when_it_helps():
-    budget, (counts, cost) = Budget(), MACHINES["stock kernels"]
-    simulate(budget, counts, cost, 20)
-
-    def passes_run(gain, rarely_right=False):
-        ran = 0
-        for _ in range(300):
-            if budget.should_draft(budget.levels[0], 0.8, budget.prices(1, 100), 1, rarely_right):
-                budget.levels[0].record(0.8, gain, 25.0)
-                ran += 1
-            budget.record_round(budget.prices(1, 100).curve, 1, 1, 1, 0.0, 100.0)
-        return ran
-
-    assert 2 < passes_run(gain=0.0) < 24
-    assert 1 <= passes_run(gain=0.0, rarely_right=True) <= 2
-    assert passes_run(gain=0.7) > 240
-
-
-def test_costs_are_remembered_for_the_same_key_only():
-    budget, (counts, cost) = Budget(), MACHINES["a GPU with tiles"]
-    simulate(budget, counts, cost, 100)
+def test_a_budget_is_remembered_for_the_same_key_only():
+    budget = Budget()
+    for rows in [1, 8] * 20:
+        budget.observe_pass(budget.prices(1, 0, ROWS), rows, 100 + 40 * (rows - 1))
     BudgetFile.for_key({"chip": "a"}).store(budget)
-    again = BudgetFile.for_key({"chip": "a"}).load(pytest.fail)
-    assert simulate(again, counts, cost, 1) == [8]
+    again = BudgetFile.for_key({"chip": "a"}).load(pytest.fail).prices(1, 0, ROWS)
+    fresh = Budget().prices(1, 0, ROWS)
+    assert 1.3 * fresh.cost(8) / fresh.cost(1) < again.cost(8) / again.cost(1) < 3.8
     assert BudgetFile.for_key({"chip": "b"}).load(pytest.fail) is None
 
 

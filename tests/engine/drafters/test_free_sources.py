@@ -32,13 +32,14 @@ def test_lookup_proposes_only_what_followed_the_last_token(text, split):
 
 def test_recycling_prefers_the_longest_context_and_learns_from_rejected_rows():
     table = RecyclingTable()
-    Recycling(table, [1, 2, 3]).learn((), [(10, 0.9)], on_path=True)
-    Recycling(table, [8, 9, 3]).learn((), [(20, 0.9)], on_path=True)
-    Recycling(table, [8, 9, 3]).learn((4,), [(30, 0.9)], on_path=False)
-    assert tokens_of(Recycling(table, [2, 3]).candidates(())) == [10]
-    assert tokens_of(Recycling(table, [7, 3]).candidates(())) == [20]
-    assert tokens_of(Recycling(table, [7]).candidates((4,))) == [30]
+    table.learn((1, 2, 3), [(10, 0.9)], on_path=True)
+    table.learn((8, 9, 3), [(20, 0.9)], on_path=True)
+    table.learn((8, 9, 3, 4), [(30, 0.9)], on_path=False)
+    table.learn((8, 9, 3), [(40, 0.9)], on_path=False)
+    assert tokens_of(table.after((2, 3))) == [10]
+    assert tokens_of(table.after((7, 3))) == [20]
+    assert tokens_of(table.after((7, 4))) == [30]
 
 
 def test_recycling_has_a_guess_from_the_first_round():
-    assert tokens_of(Recycling(RecyclingTable(), [5, 6, 5, 7]).candidates(()))[0] == 5
+    assert tokens_of(Recycling([5, 6, 5, 7]).candidates(()))[0] == 5

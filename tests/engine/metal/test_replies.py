@@ -79,7 +79,7 @@ class Mac:
 
 @pytest.fixture
 def mac(launches, tmp_path, monkeypatch):
-    monkeypatch.setattr("app.engine.session.choose_kernels", lambda _: MetalKernels(kernels_win))
+    monkeypatch.setattr("app.engine.runtime.choose_kernels", lambda _: MetalKernels(kernels_win))
     worker = Worker()
     yield Mac(tmp_path, worker)
     worker.close()
@@ -108,7 +108,7 @@ def test_trees_and_the_pipelined_loop_write_what_mlx_lm_would(
     mac, launches, passes_ahead, family, dtype
 ):
     info = mac.load(family, dtype, drafts=True)
-    assert (info.kernels, info.tree_refusal, info.notices) == ("metal", None, ())
+    assert (info.kernels, info.tree_refusal, info.problems) == ("metal", None, ())
 
     launches.clear()
     job = mac.start(TREES)
@@ -191,7 +191,7 @@ def test_kernels_that_fail_their_check_cost_a_notice_and_no_reply(mac, launches)
     launches.edits |= {"float update;": "no_such_type update;", "weighted += fade *": "weighted +="}
     info = mac.load("qwen3_5")
     assert info.tree_refusal is None
-    assert len(info.notices) == 2
+    assert len(info.problems) == 2
 
     launches.clear()
     mac.assert_greedy(mac.start(TREES))

@@ -32,7 +32,7 @@ def load(checkpoint, bits="4"):
     fractions = []
 
     def report(stage, fraction):
-        if stage.startswith("Quantizing"):
+        if stage.code == "quantizing":
             fractions.append(fraction)
 
     return load_model(checkpoint, bits, StockKernels(), report), fractions
@@ -133,7 +133,7 @@ def full_at_the_end(patch):
 def test_a_full_disk_costs_only_the_copy(checkpoint, fill, monkeypatch):
     fill(monkeypatch)
     model, _ = load(checkpoint)
-    assert ["could not be saved" in notice for notice in model.notices] == [True]
+    assert [problem.code for problem in model.problems] == ["copy_unsaved"]
     assert_close(first_logits(model), quantized_by_mlx(checkpoint.path, 4))
     assert quantized_copies(checkpoint.path) == []
 
@@ -158,7 +158,7 @@ def test_a_load_waits_for_another_process_and_takes_over_when_it_is_killed(check
         assert other.stdout.readline() == b"writing\n"
 
         def kill_once_waiting(stage, fraction):
-            if stage.startswith("Waiting"):
+            if stage.code == "waiting_for_copy":
                 other.kill()
 
         model = load_model(checkpoint, "4", StockKernels(), kill_once_waiting)

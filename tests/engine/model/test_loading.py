@@ -166,5 +166,5 @@ def test_stop_works_at_every_stage_and_the_next_load_is_whole(checkpoint):
             model = load_model(checkpoint, "4", StockKernels(), stop_at_a_new_stage)
         except CancelledError:
             continue
-    assert {"Quantizing", "Reading", "Checking"} <= {stage.split()[0] for stage in stopped}
-    assert (model.quantization, model.tree_refusal, model.notices) == ("4-bit", None, ())
+    assert {"quantizing", "reading_weights", "checking"} <= {stage.code for stage in stopped}
+    assert (model.quantization, model.tree_refusal, model.problems) == ("4-bit", None, ())

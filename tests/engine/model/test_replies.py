@@ -7,11 +7,12 @@ import pytest
 from mlx_lm.generate import generate_step
 from mlx_lm.utils import load_model as load_stock
 
-from app.engine.decoder import Decoder
 from app.engine.drafters.draft_model import DraftModel
 from app.engine.jobs import Generate, Prompt, Turn
 from app.engine.options import Sampling, Speculation
-from tests.engine.scripted import OFF, write, write_together
+from app.engine.scheduler import Scheduler
+from app.engine.tree.builder import DraftTree
+from tests.engine.scripted import OFF, in_place_of_memory, write, write_together
 from tests.engine.tiny_models import FAMILIES, VOCAB
 
 ON = Speculation(rows=5)
@@ -32,7 +33,13 @@ class Decoy:
     name = "decoy"
 
     def candidates(self, path):
-        return () if path else [(0, 0.99)]
+        return () if path else [(0, 0.01)]
+
+
+def decoy_first(tree, path, children=DraftTree.children):
+    """However the decoy is calibrated, it ranks with the best guess, and nothing grows under it."""
+    real = [] if path == (0,) else children(tree, path)
+    return [(real[0][0], 0), *(each for each in real if each[1])] if real and not path else real
 
 
 class WatchedDrafter(DraftModel):
@@ -46,9 +53,9 @@ class WatchedDrafter(DraftModel):
         state = super().new_state()
         expand = state.expand
 
-        def watched(anchor, paths):
+        def watched(anchor, paths, depth):
             is_first = not state.candidates(())
-            expand(anchor, paths)
+            expand(anchor, paths, depth)
             if is_first:
                 self.guesses.append(state.candidates(())[0][0])
 
@@ -56,28 +63,28 @@ class WatchedDrafter(DraftModel):
         return state
 
 
-def stop_after(decoder, rounds):
+def stop_after(scheduler, rounds):
     def between():
-        if decoder.replies and decoder.replies[0].rounds >= rounds:
-            decoder.cancel_all()
+        if scheduler.replies and scheduler.replies[0].totals.rounds >= rounds:
+            scheduler.cancel_all()
 
     return between
 
 
-def chat(decoder, speculation):
+def chat(scheduler, speculation):
     """Yields the name, the turns and the reply of each step of a chat."""
-    first = write(decoder, job(FIRST, speculation))
+    first = write(scheduler, job(FIRST, speculation))
     yield "first", FIRST, first
     history = (*FIRST, Turn("assistant", first.finished.text[:4]))
     turns = (*history, Turn("user", "And at dusk?"))
-    yield "follow-up", turns, write(decoder, job(turns, speculation))
-    yield "regenerate", turns, write(decoder, job(turns, speculation))
+    yield "follow-up", turns, write(scheduler, job(turns, speculation))
+    yield "regenerate", turns, write(scheduler, job(turns, speculation))
     turns = (*history, Turn("user", "And on Mars?"))
-    stopped = write(decoder, job(turns, speculation, 100), stop_after(decoder, 1))
+    stopped = write(scheduler, job(turns, speculation, 100), stop_after(scheduler, 1))
     assert stopped.finished.reason == "cancelled"
     yield "edit, stopped", turns, stopped
     turns = (*turns, Turn("assistant", stopped.finished.text[:1]), Turn("user", "Go on"))
-    yield "after the stop", turns, write(decoder, job(turns, speculation))
+    yield "after the stop", turns, write(scheduler, job(turns, speculation))
 
 
 def stock_reply(module, tokenizer, turns):
@@ -87,13 +94,15 @@ def stock_reply(module, tokenizer, turns):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_chat_is_mlx_lms_with_kflash_on_and_off(family, tiny, load, full):
+@in_place_of_memory(Decoy())
+def test_a_chat_is_mlx_lms_with_kflash_on_and_off(family, tiny, load, full, monkeypatch):
+    monkeypatch.setattr(DraftTree, "children", decoy_first)
     model = load(family)
     expected = cache(partial(stock_reply, load_stock(tiny(family).path)[0], model.tokenizer))
     for speculation in (OFF, ON) if full or family in ONE_OF_EACH_KIND else (ON,):
         drafter, rounds = WatchedDrafter(model), []
-        decoder = Decoder(model, drafter, extra_sources=[Decoy()])
-        for name, turns, reply in chat(decoder, speculation):
+        scheduler = Scheduler(model, drafter)
+        for name, turns, reply in chat(scheduler, speculation):
             assert reply.tokens == expected(turns)[: len(reply.tokens)], name
             assert reply.notices == []
             rounds += reply.rounds
@@ -116,8 +125,8 @@ def test_seeded_replies_are_the_same_in_company_as_alone_and_plain(family, load)
             for seed, turns in enumerate(chats)
         ]
 
-    together = write_together(Decoder(model), jobs(ON))
-    alone = [write(Decoder(model), each) for each in jobs(OFF)]
+    together = write_together(Scheduler(model), jobs(ON))
+    alone = [write(Scheduler(model), each) for each in jobs(OFF)]
     assert [reply.tokens for reply in together] == [reply.tokens for reply in alone]
     assert any(len(each.shares) > 1 for each in together[0].rounds)
 
@@ -125,6 +134,6 @@ def test_seeded_replies_are_the_same_in_company_as_alone_and_plain(family, load)
 @pytest.mark.parametrize("family", ["gpt2", "falcon_h1"])
 def test_a_refused_model_still_chats(family, tiny, load):
     model, stock = load(family), load_stock(tiny(family).path)[0]
-    for _, turns, reply in chat(Decoder(model), ON):
+    for _, turns, reply in chat(Scheduler(model), ON):
         assert reply.tokens == stock_reply(stock, model.tokenizer, turns)[: len(reply.tokens)]
         assert {each.rule for each in reply.rounds} == {"unsupported"}

@@ -1,6 +1,7 @@
 import mlx.core as mx
 import pytest
 
+from app import wording
 from app.engine.kernels import choose_kernels
 from app.engine.model import self_check
 from app.engine.model.language_model import Feed
@@ -62,7 +63,7 @@ def not_a_number(patch):
 
 
 def assert_decodes_plainly(model, folder):
-    assert "without KFlash" in model.tree_refusal
+    assert "without KFlash" in wording.problem(model.tree_refusal)
     assert model.row_counts == (1,)
     state, reference = model.new_state(), Reference(folder)
     model.prefill(state, [1, 2, 3])
@@ -116,7 +117,7 @@ def test_a_rope_that_cannot_take_positions_still_decodes_plainly(tmp_path):
 def test_an_untested_family_speculates_with_a_notice(load):
     model = load("olmo2")
     assert model.tree_refusal is None
-    assert ["not been tested on olmo2" in notice for notice in model.notices] == [True]
+    assert ["not been tested on olmo2" in wording.problem(p) for p in model.problems] == [True]
 
 
 @pytest.mark.parametrize("bits", ["none", "8"])

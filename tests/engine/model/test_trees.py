@@ -67,7 +67,7 @@ def test_the_list_of_tested_families_is_true():
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_row_matches_one_token_decoding(family, tiny, load, full):
     model = load(family)
-    assert (model.tree_refusal, model.notices) == (None, ())
+    assert (model.tree_refusal, model.problems) == (None, ())
     assert_every_row_matches(play(model, tiny(family).path, [9], 80 if full else 8, [1, 7, 9, 12]))
 
 
@@ -144,5 +144,6 @@ def test_a_wrong_commit_raises_and_changes_nothing(load):
         output.commit([0, 1, 2])
     output.commit([0, 2])
     with pytest.raises(ValueError, match="moved on"):
-        output.commit([0, 2])
+        output.commit([0, 1])
+    output.commit([0, 2])
     assert state.length == 2

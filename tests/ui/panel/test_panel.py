@@ -8,8 +8,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QImage
 from PySide6.QtWidgets import QFileDialog, QMessageBox
 
+from app import wording
 from app.chats.recording import Recording
-from app.engine.events import Failed, Loaded, ModelInfo, Prefill, Started
+from app.engine.events import Failed, Loaded, ModelInfo, Prefill, Problem, Started
 from app.ui.panel.round_view import RoundView
 from benchmarks.synthetic_rounds import recorded, synthetic_rounds
 from tests.ui.panel import reading
@@ -53,8 +54,10 @@ def test_it_follows_a_reply_from_the_prompt_to_its_last_round(panel, qtbot):
         assert expected in panel.accessibleDescription()
     last = ROUNDS[-1]
     reading.assert_tree_shows(view_of(panel).tree, last)
-    assert f"≈{last.rate * last.plain_ms:.1f}×\nest. speed-up" in visible_text(panel)
-    assert last.reason in panel.accessibleDescription()
+    plain_ms = sum(len(each.tokens) * min(each.plain_ms, each.total_ms) for each in ROUNDS)
+    speed_up = plain_ms / sum(each.total_ms for each in ROUNDS)
+    assert f"≈{speed_up:.1f}×\nest. speed-up" in visible_text(panel)
+    assert wording.reason(last) in panel.accessibleDescription()
 
 
 def test_pausing_holds_the_round_on_show_while_the_reply_goes_on(panel):
@@ -140,9 +143,10 @@ def test_the_switch_and_the_off_page(panel, qtbot):
 
 
 def test_a_model_that_cannot_use_it_is_explained(panel, qtbot):
-    info = ModelInfo("m", "gpt2", "8-bit", 1024, "stock", "lookup", "It has <no> RoPE.", False, ())
+    refusal = Problem("no_trees", cause="it has <no> RoPE")
+    info = ModelInfo("m", "gpt2", "8-bit", 1024, "stock", "lookup", refusal, False, ())
     panel.handle(Loaded(1, info))
-    wait_for(qtbot, panel, "This model cannot use KFlash\nIt has <no> RoPE.")
+    wait_for(qtbot, panel, "This model cannot use KFlash\n" + wording.problem(refusal))
 
 
 def test_a_round_whose_tree_was_dropped_says_so(panel):

@@ -8,8 +8,8 @@ from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QApplication
 
-from app.engine.events import Acceptance, Calibration, Share
-from app.ui.panel.figures import Figures
+from app import wording
+from app.engine.events import Acceptance, Calibrated, Share
 from app.ui.panel.node_item import look, mark
 from app.ui.panel.strip import MOST_BARS, Strip
 from app.ui.panel.tree_layout import State
@@ -35,7 +35,7 @@ def test_any_round_is_drawn_as_it_is_and_no_two_boxes_overlap(panel, seed, size,
     reading.assert_tree_shows(view.tree, round_)
     reading.assert_tree_is_clean(view.tree)
     reading.assert_budget_shows(view.budget, round_)
-    assert view.reason.text() == round_.reason
+    assert view.reason.text() == wording.reason(round_)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_the_view_by_rows_shows_every_option(panel):
 
 def test_calibration_sets_promises_against_results(panel, qtbot):
     records = Acceptance("draft", 1, False, 50, 0.6, 0.5), Acceptance("lookup", 2, True, 9, 0.8, 1)
-    panel.handle(Calibration(1, records))
+    panel.handle(Calibrated(1, records))
     rounds = synthetic_rounds(2)
     show(panel, rounds)
     view = view_of(panel)
@@ -179,12 +179,11 @@ def test_shared_rows_show_only_in_a_batch(panel):
     show(panel, [replace(alone, shares=(Share(7, 2), Share(alone.job, 5), Share(9, 1)))])
     assert shares.isVisible()
     assert "5 rows for this one, 2 + 1 for the rest" in shares.accessibleDescription()
-    assert "tok/s, 3 replies" in panel.findChild(Figures).summary
 
 
 def test_the_last_source_of_the_calibration_is_named_within_the_plot(panel):
     depths = [("lookup", depth) for depth in range(1, 8)] + [("recycling", 1), ("recycling", 2)]
-    panel.handle(Calibration(1, tuple(Acceptance(*each, True, 9, 0.8, 1) for each in depths)))
+    panel.handle(Calibrated(1, tuple(Acceptance(*each, True, 9, 0.8, 1) for each in depths)))
     show(panel, synthetic_rounds(2))
     view = view_of(panel)
     view.tabs.setCurrentIndex(2)

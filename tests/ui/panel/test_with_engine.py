@@ -5,10 +5,11 @@ import threading
 import pytest
 from PySide6.QtWidgets import QProgressBar
 
-from app.engine.decoder import Decoder
+from app import wording
 from app.engine.events import Cancelled, FinalEvent
 from app.engine.jobs import Load, Prompt, Task, Turn
 from app.engine.options import ModelSpec, Sampling, Speculation
+from app.engine.scheduler import Scheduler
 from app.engine.worker import Worker
 from app.ui.panel.compare import CompareDialog
 from app.ui.panel.tree_layout import State
@@ -45,9 +46,9 @@ def open_comparison(qtbot, worker, themes):
 def test_every_real_round_is_plotted_as_the_engine_posted_it(panel, checkpoint, drafter, rows):
     model = scripted.load(checkpoint, bits="none")
     length = {"max_tokens": 19, "ignore_eos": True}
-    plain = scripted.write(Decoder(model), scripted.ask("Hi", speculation=scripted.OFF, **length))
+    plain = scripted.write(Scheduler(model), scripted.ask("Hi", speculation=scripted.OFF, **length))
     job = scripted.ask("Hi", speculation=Speculation(rows=rows), **length)
-    reply = scripted.write(Decoder(model, drafter(plain)), job)
+    reply = scripted.write(Scheduler(model, drafter(plain)), job)
     show(panel, reply.events)
     assert "· 19 tokens" in visible_text(panel)
     scripted_states = set()
@@ -58,7 +59,7 @@ def test_every_real_round_is_plotted_as_the_engine_posted_it(panel, checkpoint, 
         reading.assert_tree_shows(view.tree, round_)
         reading.assert_tree_is_clean(view.tree)
         reading.assert_budget_shows(view.budget, panel.player.recording[place])
-        assert view.reason.text() == round_.reason
+        assert view.reason.text() == wording.reason(round_)
         drawn = zip(view.tree.nodes, round_.nodes, strict=False)
         scripted_states |= {item.state for item, node in drawn if node.source == "scripted"}
     if drafter is scripted.always_wrong:
@@ -80,7 +81,7 @@ def test_the_comparison_shows_two_bars_and_a_verdict(qtbot, worker, themes):
 def test_cancelling_the_comparison_stops_its_task(qtbot, worker, themes):
     endings, release = [], threading.Event()
     worker.subscribe(lambda event: isinstance(event, FinalEvent) and endings.append(event))
-    worker.submit(Task(lambda decoder, report: release.wait(60)))
+    worker.submit(Task(lambda scheduler, report: release.wait(60)))
     control(open_comparison(qtbot, worker, themes), "Cancel").click()
     release.set()
     qtbot.waitUntil(lambda: any(isinstance(event, Cancelled) for event in endings), timeout=60_000)

@@ -2,7 +2,7 @@ from PySide6.QtCore import Qt
 
 from app.chats.recording import Recording
 from app.chats.store import ChatStore
-from app.engine.events import Notice
+from app.engine.events import Notice, Problem
 
 
 def stored_messages():
@@ -160,7 +160,7 @@ def test_a_burst_of_rounds_arrives_whole_and_in_order(user):
 
 
 def test_the_engines_notices_are_shown_as_text_until_dismissed(user):
-    user.worker.post(Notice(0, "The drafter <b>failed</b>."))
+    user.worker.post(Notice(0, Problem("kernels", detail="The drafter <b>failed</b>.")))
     user.until(lambda: "The drafter <b>failed</b>." in user.banners)
     user.click("Dismiss")
     assert user.banners == ""

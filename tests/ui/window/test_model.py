@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from app.engine.events import Progress
+from app.engine.events import Progress, Stage
 from app.engine.jobs import Load, Unload
 from app.settings import Settings, SettingsFile
 from app.ui.control.crash_guard import CrashGuard
@@ -24,8 +24,8 @@ def loaded(user):
 
 def test_a_message_sent_while_loading_waits_for_the_model(loading):
     loading.send("Hello")
-    loading.worker.post(Progress(loading.worker.held_load, "Quantizing", 0.5))
-    loading.until(lambda: "Quantizing… 50%" in loading.text())
+    loading.worker.post(Progress(loading.worker.held_load, Stage("quantizing", bits=4), 0.5))
+    loading.until(lambda: "Quantizing to 4 bits, once… 50%" in loading.text())
     assert loading.worker.replies == []
     loading.worker.finish_load()
     loading.finish(loading.until(lambda: loading.worker.replies)[0], "Hi")

@@ -21,7 +21,8 @@ def test_a_reply_fills_the_panel_and_is_the_same_with_kflash_off(launch, small_m
     assert user.messages == [PROMPT, on.text]
     assert tuple(token for each in rounds for token in each.tokens) == on.token_ids
     assert max(each.rows for each in rounds) == 4
-    totals = f"Round {on.stats.rounds} of {on.stats.rounds} · {len(on.token_ids)} tokens"
+    written = len(on.token_ids) + (on.reason == "stop")  # the end token counts
+    totals = f"Round {on.stats.rounds} of {on.stats.rounds} · {written} tokens"
     user.until(lambda: totals in user.text(user.panel))
 
     user.press("Ctrl+Shift+K")

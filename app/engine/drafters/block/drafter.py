@@ -1,6 +1,6 @@
 """A block drafter as the round loop sees it, and the context that it keeps for each sequence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import mlx.core as mx
@@ -15,6 +15,7 @@ from app.engine.options import MAX_ROWS
 
 MAX_BUFFERED_TAPS = 64
 CATCH_UP_ROWS = 256
+_REACH = 3  # its pass is not needed only if the free sources are sure this deep
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,19 @@ class BlockState:
     def snapshot(self) -> None:
         """Its context can be cut anywhere."""
 
-    def catch_up(self) -> bool:
-        # What one round leaves is cheaper inside the next drafting pass.
-        if self._backlog() <= MAX_ROWS:
-            return False
+    @property
+    def unread(self) -> int:
+        return self._length - min(cache.resume_at(self._length) for cache in self._caches)
+
+    @property
+    def is_behind(self) -> bool:
+        """What one round leaves is cheaper inside the next drafting pass."""
+        return self.unread > MAX_ROWS
+
+    def catch_up(self) -> int:
+        if not self.is_behind:
+            return 0
+        before = self.unread
         self._fuse()
         for layer, cache in zip(self._model.backbone.layers, self._caches, strict=True):
             first = cache.resume_at(self._length)
@@ -80,7 +90,7 @@ class BlockState:
                 rows = self._context.read(first, min(first + CATCH_UP_ROWS, self._length))
                 layer.self_attn.remember(rows, cache, self._length)
         mx.eval([(cache.keys.data, cache.values.data) for cache in self._caches])
-        return self._backlog() > MAX_ROWS
+        return before - self.unread
 
     def rewind(self, length: int) -> None:
         self._lattice = None
@@ -95,11 +105,13 @@ class BlockState:
         for cache in self._caches:
             cache.truncate(length)
 
-    def can_expand(self, path: TokenPath) -> bool:
+    def frontier(self, ends: Mapping[TokenPath, float]) -> tuple[list[TokenPath], float]:
         """One pass answers for every path. It needs some context to attend to."""
-        return not path and self._lattice is None and self._length > 0
+        if self._lattice or not self._length or not ends:
+            return [], 0.0
+        return [()], sum(end for path, end in ends.items() if len(path) < _REACH)
 
-    def expand(self, anchor: int, paths: Sequence[TokenPath]) -> None:
+    def expand(self, anchor: int, paths: Sequence[TokenPath], depth: int) -> None:
         slots = self.predict(anchor)
         self._lattice = Lattice(slots, self._model.scorer(slots))
 
@@ -109,9 +121,6 @@ class BlockState:
             pass
         self._fuse()
         return self._model.predict(anchor, self._context, self._caches, self._drafter.target)
-
-    def _backlog(self) -> int:
-        return self._length - min(cache.resume_at(self._length) for cache in self._caches)
 
     def _fuse(self) -> None:
         if self._length > self._context.end:

@@ -16,7 +16,7 @@ from app.engine.model.weights import read_weights
 from app.engine.options import Bits, Checkpoint
 
 
-def load_block_drafter(
+def load(
     checkpoint: Checkpoint,
     target: LanguageModel,
     bits: Bits,
@@ -30,7 +30,7 @@ def load_block_drafter(
         raise DrafterError("its variant is not supported (it has a mask_embedding.pt)")
     try:
         drafter = _build(checkpoint.path, parse_config(published), target, bits)
-        read_weights(drafter.model, lambda _, fraction: report("Loading the drafter", fraction))
+        read_weights(drafter.model, report)
         _try_once(drafter)
     except (ArithmeticError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise DrafterError("its weights are damaged or do not match its config.json") from error
@@ -64,4 +64,4 @@ def _try_once(drafter: BlockDrafter) -> None:
     """Runs a pass, so that a fault shows now and not during a reply."""
     state = drafter.new_state()
     state.extend([0], mx.ones((1, len(drafter.tap_layers) * drafter.model.config.hidden_size)))
-    state.expand(0, [()])
+    state.expand(0, [()], 1)

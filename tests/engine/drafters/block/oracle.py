@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import mlx.core as mx
 import numpy as np
 
-from app.engine.drafters.block.loading import load_block_drafter
+from app.engine.drafters.block.loading import load as load_block_drafter
 from app.engine.options import Checkpoint
 
 FOLDER = Path(__file__).parent / "oracles"

@@ -32,7 +32,7 @@ def write_target(family, folder):
     pieces = [*words, *sorted(pre_tokenizers.ByteLevel.alphabet())]
     tokenizer = Tokenizer(models.BPE({piece: n for n, piece in enumerate(pieces)}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.scheduler = decoders.ByteLevel()
     tokenizer.add_tokens(words)
     tokenizer.save(str(folder / "tokenizer.json"))
     settings = {

@@ -6,11 +6,11 @@ import mlx.core as mx
 import pytest
 
 from app.cli.main import run
-from app.engine.decoder import Decoder
 from app.engine.events import Notice, Round
+from app.engine.generation import Request
 from app.engine.jobs import Generate, Prompt, Turn
 from app.engine.options import Speculation
-from app.engine.reply import Request
+from app.engine.scheduler import Scheduler
 from tests.engine.drafters.block import oracle
 from tests.engine.drafters.block.targets import spell
 
@@ -84,7 +84,7 @@ def test_rounds_name_the_drafter_beside_the_other_sources(load_target, name):
     target, events = load_target("qwen3"), []
     prompt = Prompt((Turn("user", f"{PROMPT} {PROMPT}"),))
     job = Generate(prompt, speculation=Speculation(rows=32), max_tokens=4)
-    Decoder(target, oracle.load(name, target, "auto")).run([Request(1, job, events.append)])
+    Scheduler(target, oracle.load(name, target, "auto")).run([Request(1, job, events.append)])
     nodes = [node for event in events if isinstance(event, Round) for node in event.nodes]
     sources = {node.source for node in nodes} - {"recycling"}
     assert sources == {"anchor", "lookup", name}

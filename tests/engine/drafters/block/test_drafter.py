@@ -25,7 +25,7 @@ def random_taps(rows, seed=0):
 def drafted(name, taps):
     state = load(name).new_state()
     state.extend([0] * len(taps), taps)
-    state.expand(7, [()])
+    state.expand(7, [()], 31)
     return state
 
 
@@ -52,36 +52,35 @@ def test_any_history_drafts_like_a_fresh_state(name, steps):
         elif step == "catch_up":
             state.catch_up()
         elif len(taps):
-            state.expand(7, [()])
+            state.expand(7, [()], 31)
     if len(taps):
         oracle.assert_same_lattice(state, drafted(name, taps))
     else:
-        assert not state.can_expand(())
+        assert not state.frontier({(): 1.0})[0]
 
 
 def test_a_rewind_past_what_a_window_kept_is_exact():
     state, taps = load("dflash2").new_state(), random_taps(600)
     for start in range(0, 600, 15):
         state.extend([0] * 15, taps[start : start + 15])
-        state.expand(7, [()])
+        state.expand(7, [()], 31)
     oracle.assert_same_lattice(state, drafted("dflash2", taps))
     state.rewind(100)
-    state.expand(7, [()])
+    state.expand(7, [()], 31)
     oracle.assert_same_lattice(state, drafted("dflash2", taps[:100]))
 
 
 def test_one_pass_a_round():
     state = load("dflash").new_state()
-    assert not state.can_expand(())
+    assert not state.frontier({(): 1.0})[0]
     state.extend([1, 2], random_taps(2))
-    assert state.can_expand(())
-    assert not state.can_expand((3,))
+    assert state.frontier({(): 1.0})[0]
     assert not state.candidates(())
-    state.expand(7, [()])
-    assert not state.can_expand(())
+    state.expand(7, [()], 31)
+    assert not state.frontier({(): 1.0})[0]
     assert len(state.candidates(())) == 16
     state.extend([7], random_taps(1))
-    assert state.can_expand(())
+    assert state.frontier({(): 1.0})[0]
     assert not state.candidates(())
 
 
@@ -104,8 +103,8 @@ def test_a_long_reply_without_drafting_lets_go_of_its_taps():
         state.extend([0], one)
     gc.collect()
     assert sum(ref() is not None for ref in held) <= MAX_BUFFERED_TAPS
-    assert [state.catch_up() for _ in range(4)] == [True, True, False, False]
-    state.expand(7, [()])
+    assert [state.catch_up() for _ in range(4)] == [256, 256, 188, 0]
+    state.expand(7, [()], 31)
     oracle.assert_same_lattice(state, drafted("dspark", taps))
 
 

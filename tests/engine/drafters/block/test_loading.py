@@ -82,5 +82,5 @@ def test_shards_and_suffixed_codebooks_load(tmp_path):
     states = [oracle.load("dflash2", folder=where).new_state() for where in (folder, None)]
     for state in states:
         state.extend([0] * 3, oracle.arrays("dflash2")["r0.features"])
-        state.expand(7, [()])
+        state.expand(7, [()], 31)
     oracle.assert_same_lattice(*states)

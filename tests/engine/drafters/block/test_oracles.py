@@ -62,7 +62,7 @@ def test_nvfp4_unpacks_to_the_published_values(name):
 @pytest.mark.parametrize("name", oracle.NAMES)
 def test_the_builder_is_offered_every_edge_of_the_lattice(name):
     for state, anchor, expected in rounds(oracle.load(name), name):
-        state.expand(anchor, [()])
+        state.expand(anchor, [()], 31)
         ids, q = expected["cand_ids"].tolist(), np.exp(np.array(expected["child_logp"]))
         for slot, children in enumerate(ids):
             for parent, before in enumerate(ids[slot - 1] if slot else [anchor]):
@@ -76,7 +76,7 @@ def test_the_builder_is_offered_every_edge_of_the_lattice(name):
 @pytest.mark.parametrize("name", [name for name in oracle.NAMES if "dspark" not in name])
 def test_first_choices_are_the_producers_greedy_draft(name):
     for state, anchor, expected in rounds(oracle.load(name), name):
-        state.expand(anchor, [()])
+        state.expand(anchor, [()], 31)
         path = ()
         while children := state.candidates(path):
             path = (*path, children[0][0])
@@ -106,5 +106,5 @@ def test_on_a_gpu_a_float16_target_gets_a_bfloat16_drafter(name):
     state = drafter.new_state()
     state.extend([0, 0], mx.full((2, 192), 60_000, mx.float16))  # overflows any float16 sum
     assert state.predict(5).hidden.dtype == mx.bfloat16
-    state.expand(5, [()])
+    state.expand(5, [()], 31)
     assert state.candidates(())

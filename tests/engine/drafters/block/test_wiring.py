@@ -6,22 +6,23 @@ from dataclasses import dataclass, field, replace
 import mlx.core as mx
 import pytest
 
-from app.engine.decoder import Decoder
 from app.engine.drafters.block.drafter import BlockDrafter, BlockState
 from app.engine.events import Finished, Notice, Round, Started
+from app.engine.generation import Request
 from app.engine.jobs import Generate, Prompt, Turn
 from app.engine.options import Speculation
-from app.engine.reply import Request
+from app.engine.scheduler import Scheduler
 from tests.engine.drafters.block import oracle
 from tests.engine.drafters.block.oracle import assert_close
 from tests.engine.drafters.block.targets import VOCAB, spell
+from tests.engine.scripted import in_place_of_memory
 
 ON, OFF = Speculation(rows=16), Speculation(enabled=False)
 
 
 class WatchedState(BlockState):
-    def expand(self, anchor, paths):
-        super().expand(anchor, paths)
+    def expand(self, anchor, paths, depth):
+        super().expand(anchor, paths, depth)
         self.passes.append(copy.copy(self))  # it keeps this round's lattice
 
 
@@ -69,9 +70,9 @@ class Chat:
         loaded.model.set_dtype(mx.float32)
         self.fresh = replace(loaded, dtype=mx.float32)
         self.watched = Watched(loaded.model, target, mx.float32)
-        self.decoder = Decoder(target, self.watched, extra_sources=[self.script])
-        self.decoder.speculation = ON
-        self.plain = Decoder(target, self.fresh)
+        self.scheduler = Scheduler(target, self.watched)
+        self.scheduler.speculation = ON
+        self.plain = Scheduler(target, self.fresh)
 
     def reply(self, *messages, tokens=10, before_round=lambda index: None, **prompt):
         job = Generate(Prompt(turns_of(*messages), **prompt), max_tokens=tokens, ignore_eos=True)
@@ -86,16 +87,17 @@ class Chat:
                 if self.watched.passes:
                     lattices[event.position] = self.watched.passes.pop()
 
-        self.decoder.run([Request(1, job, hear)], lambda: before_round(len(self.of(Round))))
+        with in_place_of_memory(self.script):
+            self.scheduler.run([Request(1, job, hear)], lambda: before_round(len(self.of(Round))))
         written = self.of(Finished)[0].token_ids
         assert written == truth[: len(written)]
-        assert not [notice for notice in self.of(Notice) if "not used" in notice.text]
+        assert not [notice for notice in self.of(Notice) if notice.problem.code == "drafter_failed"]
         kept = messages[self.of(Started)[0].dropped_turns :]
         text = [token for message in kept for token in message] + list(written)
         assert lattices
         for position, ours in lattices.items():
             theirs = drafted_afresh(self.fresh, text[: position + 1])
-            theirs.expand(text[position], [()])
+            theirs.expand(text[position], [()], 31)
             oracle.assert_same_lattice(ours, theirs, 2e-3)
         self.checked = sorted(lattices)
         return list(written)
@@ -149,7 +151,7 @@ def test_through_dropped_turns(load_target):
 
 
 def test_through_stop(chat):
-    answer = chat.reply(QUESTION, before_round=lambda done: done == 2 and chat.decoder.cancel(1))
+    answer = chat.reply(QUESTION, before_round=lambda done: done == 2 and chat.scheduler.cancel(1))
     assert chat.of(Finished)[0].reason == "cancelled"
     chat.reply(QUESTION, answer, FOLLOW_UP)
     assert chat.reused > len(QUESTION)
@@ -160,7 +162,7 @@ def test_through_a_toggle_and_a_long_spell_of_plain_rounds(load_target, family, 
     chat = Chat(load_target(family, kernels), "dflash")
 
     def toggle(done):
-        chat.decoder.speculation = OFF if 1 <= done < 4 or 5 <= done < 75 else ON
+        chat.scheduler.speculation = OFF if 1 <= done < 4 or 5 <= done < 75 else ON
 
     chat.reply(QUESTION, tokens=90, before_round=toggle)
     assert chat.checked[-1] > chat.of(Round)[74].position
@@ -181,15 +183,17 @@ def test_the_whole_loop_matches_the_oracle(load_target):
         def new_state(self):
             return Recorded(self)
 
-    decoder = Decoder(target, Recording(drafter.model, target, drafter.dtype))
+    scheduler = Scheduler(target, Recording(drafter.model, target, drafter.dtype))
     output = target.prefill(target.new_state(), prompt)
     assert_close(output.taps, io["features"])
     assert_close(output.logits, io["logits"])
 
     job = Generate(Prompt(turns_of(prompt)), speculation=ON, max_tokens=len(greedy))
-    decoder.run([Request(1, job, events.append)])
+    scheduler.run([Request(1, job, events.append)])
     assert list(events[-1].token_ids) == greedy
     positions = [event.position for event in events if isinstance(event, Round)]
-    for number in range(3):
+    anchors = [number for number in range(3) if len(prompt) + number in positions]
+    assert len(anchors) >= 2  # a round that accepts a guess steps over one
+    for number in anchors:
         ours = logits[positions.index(len(prompt) + number)]
         assert_close(ours, io[f"r{number}.draft_logits"])

@@ -12,9 +12,9 @@ _MAX_IDLE_BYTES = 10**9  # recurrent states and their snapshots are large howeve
 
 
 @dataclass(eq=False)
-class Slot:
+class CachedSequence:
     state: SequenceState
-    draft: DraftState | None
+    drafter: DraftState | None
     tokens: list[int] = field(default_factory=list)  # exactly what the cache has consumed
     own_prefix: int = 0  # a prompt that shares this much goes on with the same chat
 
@@ -28,38 +28,40 @@ class Slot:
         return self.state.reachable(common)
 
 
-class IdleSlots:
+class PrefixCache:
     """Together they hold at most a context's worth of tokens and 1 GB, but the newest always."""
 
     def __init__(self, context_limit: int) -> None:
         self._context_limit = context_limit
-        self._slots: list[Slot] = []  # oldest first
+        self._sequences: list[CachedSequence] = []  # oldest first
 
-    def take(self, prompt: Sequence[int]) -> Slot | None:
-        """The best slot for this prompt, unless using it would wipe out another chat's cache."""
-        slot = max(reversed(self._slots), key=lambda slot: slot.reusable(prompt), default=None)
-        if slot is None:
+    def take(self, prompt: Sequence[int]) -> CachedSequence | None:
+        """The best one for this prompt, unless using it would wipe out another chat's cache."""
+        sequence = max(
+            reversed(self._sequences), key=lambda sequence: sequence.reusable(prompt), default=None
+        )
+        if sequence is None:
             return None
-        kept = slot.reusable(prompt)
-        if kept >= slot.own_prefix or len(slot.tokens) - kept <= max(kept, _CHEAP_TO_LOSE):
-            self._slots.remove(slot)
+        kept = sequence.reusable(prompt)
+        if kept >= sequence.own_prefix or len(sequence.tokens) - kept <= max(kept, _CHEAP_TO_LOSE):
+            self._sequences.remove(sequence)
         else:
-            slot = None
+            sequence = None
         self._evict(keep=0, room=self._context_limit - len(prompt))
-        return slot
+        return sequence
 
-    def put(self, slot: Slot) -> None:
-        self._slots.append(slot)
+    def put(self, sequence: CachedSequence) -> None:
+        self._sequences.append(sequence)
         self._evict(keep=1, room=self._context_limit)
 
     def clear(self) -> None:
-        self._slots.clear()
+        self._sequences.clear()
 
     def _evict(self, keep: int, room: int) -> None:
-        slots = self._slots
-        while len(slots) > keep and (
-            len(slots) > MAX_BATCH
-            or sum(len(slot.tokens) for slot in slots) > room
-            or sum(slot.state.nbytes for slot in slots) > _MAX_IDLE_BYTES
+        sequences = self._sequences
+        while len(sequences) > keep and (
+            len(sequences) > MAX_BATCH
+            or sum(len(sequence.tokens) for sequence in sequences) > room
+            or sum(sequence.state.nbytes for sequence in sequences) > _MAX_IDLE_BYTES
         ):
-            del slots[0]
+            del sequences[0]

@@ -5,36 +5,34 @@ from dataclasses import replace
 
 import mlx.core as mx
 
-from app.engine.budget.budget import Budget
-from app.engine.budget.memory import BudgetFile
+from app.engine.budget.budget import Budget, BudgetFile
 from app.engine.chip import chip_name
-from app.engine.decoder import Decoder
-from app.engine.drafters.loading import load_drafter
-from app.engine.drafters.supervisor import failure_notice
+from app.engine.drafters.kinds import load_drafter
+from app.engine.drafters.supervisor import drafter_failed
+from app.engine.events import Problem
 from app.engine.jobs import Report
 from app.engine.kernels import choose_kernels
 from app.engine.model.language_model import LanguageModel
 from app.engine.model.loading import load_model
 from app.engine.options import ModelSpec
+from app.engine.scheduler import Scheduler
 
 
-class Session:
+class Runtime:
     def __init__(self, spec: ModelSpec, report: Report, model: LanguageModel | None = None) -> None:
         """`model` is the spec's target if that is loaded already."""
         self.spec = spec
         model = model or load_model(spec.target, spec.bits, choose_kernels(spec.kernels), report)
-        notices = list(model.notices)
-        if model.tree_refusal and not any(model.tree_refusal in text for text in notices):
-            notices.append(model.tree_refusal)
+        problems = [*model.problems, *filter(None, [model.tree_refusal])]
         if not model.tokenizer.has_chat_template:
-            notices.append("This model has no chat template, so its replies may ramble.")
+            problems.append(Problem("no_template"))
         drafter, drafter_name = None, "lookup"
         if spec.drafter and not model.tree_refusal:
             try:
                 drafter = load_drafter(spec.drafter, spec, model, report)
                 drafter_name = spec.drafter.name
             except Exception as error:  # noqa: BLE001 - a drafter costs only speed
-                notices.append(failure_notice(spec.drafter.name, error))
+                problems.append(drafter_failed(spec.drafter.name, error))
         self._file = BudgetFile.for_key(
             {
                 "model": spec.target.name,
@@ -44,26 +42,30 @@ class Session:
                 "kernels": f"{model.kernels.name} {model.kernels.version}",
             }
         )
-        budget = self._file.load(notices.append)
-        self.decoder = Decoder(
+        budget = self._file.load(lambda text: problems.append(Problem("stored_file", detail=text)))
+        # Read last, since kernels are checked at their first use.
+        fallbacks = [Problem("kernels", detail=text) for text in model.kernels.notices]
+        self.scheduler = Scheduler(
             model,
             drafter,
             budget,
             name=spec.target.name,
             drafter_name=drafter_name,
-            notices=[*model.kernels.notices, *notices],  # kernels are checked at first use
+            problems=fallbacks + problems,
         )
 
     def model_for(self, spec: ModelSpec) -> LanguageModel | None:
         """The loaded target, if `spec` changes only the drafter."""
-        return self.decoder.model if replace(spec, drafter=self.spec.drafter) == self.spec else None
+        return (
+            self.scheduler.model if replace(spec, drafter=self.spec.drafter) == self.spec else None
+        )
 
     def reset_budget(self) -> None:
-        self.decoder.budget = Budget()
+        self.scheduler.rounds.budget = Budget()
         self.save_budget()
 
     def save_budget(self) -> None:
-        self._file.store(self.decoder.budget)
+        self._file.store(self.scheduler.rounds.budget)
 
 
 def give_memory_back() -> None:

@@ -1,15 +1,27 @@
 """Whole replies of the real SmolLM2-135M."""
 
+from statistics import fmean
+
 import mlx.core as mx
 import pytest
 from mlx_lm.generate import generate_step
 from mlx_lm.utils import load_model
 
-from app.engine.decoder import Decoder
 from app.engine.drafters.draft_model import DraftModel
+from app.engine.events import HIDDEN_TOKEN
 from app.engine.jobs import Generate, Prompt, Turn
 from app.engine.options import Sampling, Speculation
-from tests.engine.scripted import OFF, always_right, always_wrong, ask, load, write, write_together
+from app.engine.scheduler import Scheduler
+from tests.engine.scripted import (
+    OFF,
+    always_right,
+    always_wrong,
+    ask,
+    load,
+    with_clock,
+    write,
+    write_together,
+)
 
 QUESTION = "Repeat this twice: the red fox ran over the red hill."
 SEEDED = Sampling(0.8, top_p=0.95, top_k=50, min_p=0.01, repetition_penalty=1.1, seed=11)
@@ -23,25 +35,73 @@ def model(small_model):
 
 @pytest.fixture(scope="module")
 def plain(model):
-    return write(Decoder(model), ask(QUESTION, speculation=OFF, max_tokens=33, ignore_eos=True))
+    return write(Scheduler(model), ask(QUESTION, speculation=OFF, max_tokens=33, ignore_eos=True))
 
 
-def again(decoder, speculation, **options):
+def again(scheduler, speculation, **options):
     job = ask(QUESTION, speculation=speculation, **{"max_tokens": 33, "ignore_eos": True} | options)
-    return write(decoder, job)
+    return write(scheduler, job)
 
 
 @pytest.mark.parametrize("sampling", [Sampling(), SEEDED], ids=["greedy", "seeded"])
 def test_the_same_tokens_on_and_off(model, small_model, sampling):
-    off = again(Decoder(model), OFF, sampling=sampling)
+    off = again(Scheduler(model), OFF, sampling=sampling)
     drafter = DraftModel(load(small_model, "4"), model.vocab_size)
     for speculation in (EIGHT_ROWS, Speculation(rows=32), Speculation(rows=4, shape="chain")):
-        on = again(Decoder(model, drafter), speculation, sampling=sampling)
+        on = again(Scheduler(model, drafter), speculation, sampling=sampling)
         assert on.tokens == off.tokens
         assert on.finished.text == off.finished.text == "".join(r.text for r in on.rounds)
         assert on.rounds[0].rows == speculation.rows
         assert len(on.rounds) < len(off.rounds)
-    assert again(Decoder(model, drafter), Speculation(), sampling=sampling).tokens == off.tokens
+    assert again(Scheduler(model, drafter), Speculation(), sampling=sampling).tokens == off.tokens
+
+
+EDIT = "Repeat this exactly:\n" + "\n".join(f"total_{n} = price_{n} * {n + 3}" for n in range(9))
+
+
+def automatic(model, text, tokens, speculation=None):
+    """Default settings, on a machine where each further row adds an eighth of a pass."""
+    timed, clock = with_clock(model, lambda rows: 35 + 5 * rows)
+    job = ask(text, speculation=speculation, max_tokens=tokens, ignore_eos=True)
+    return write(Scheduler(timed, clock=clock), job)
+
+
+@pytest.mark.parametrize(
+    ("text", "least", "rows"),
+    [(EDIT, 2.0, range(6, 25)), ("Write a poem about rain.", 0.97, range(1, 5))],
+    ids=["easy text", "hard text"],
+)
+def test_by_default_the_tree_fits_the_text_and_the_estimate_is_true(model, text, least, rows):
+    on, off = automatic(model, text, 60), automatic(model, text, 60, OFF)
+    assert on.tokens == off.tokens
+    stats = on.finished.stats
+    speed_up = stats.decode_tok_s / off.finished.stats.decode_tok_s
+    assert speed_up > least
+    assert round(fmean(each.rows for each in on.rounds)) in rows
+    assert stats.speed_up == pytest.approx(speed_up, rel=0.15)
+    assert stats.speed_up <= stats.tokens_per_round
+
+
+def test_with_kflash_off_every_round_writes_one_token_and_the_end_token_is_one(model):
+    timed, clock = with_clock(model, lambda rows: 40)
+    job = ask("What is 2 + 2? Answer with one number.", speculation=OFF)
+    finished = write(Scheduler(timed, clock=clock), job).finished
+    stats = finished.stats
+    assert (finished.reason, stats.rounds) == ("stop", len(finished.token_ids) + 1)
+    assert (stats.tokens_per_round, stats.speed_up, stats.decode_tok_s) == (1, 1, 25)
+    assert (stats.kflash, stats.plain_reason) == (False, None)
+
+
+def test_no_round_shows_the_words_of_an_earlier_reply_unless_it_writes_them(model):
+    scheduler, secret = Scheduler(model), "The password is purple walrus umbrella."
+    first = write(scheduler, ask(f"Repeat this: {secret}", speculation=EIGHT_ROWS, max_tokens=20))
+    assert secret in first.finished.text
+    job = ask(
+        "Repeat this: The password is short.", speculation=Speculation(rows=32), max_tokens=20
+    )
+    nodes = [node for each in write(scheduler, job).rounds for node in each.nodes]
+    assert any(node.token == HIDDEN_TOKEN for node in nodes)
+    assert not [node for node in nodes if node.label.strip() in ("purple", "wal", "umbrella")]
 
 
 def test_stock_kernels_give_the_same_tokens_on_and_off_and_those_of_mlx_lm(small_model):
@@ -50,7 +110,7 @@ def test_stock_kernels_give_the_same_tokens_on_and_off_and_those_of_mlx_lm(small
 
     def run(speculation, sampling):
         job = ask("yes no yes no yes", speculation=speculation, sampling=sampling, max_tokens=5)
-        return write(Decoder(model), job)
+        return write(Scheduler(model), job)
 
     for sampling in (SEEDED, Sampling()):
         on, off = run(Speculation(rows=3), sampling), run(OFF, sampling)
@@ -63,13 +123,13 @@ def test_stock_kernels_give_the_same_tokens_on_and_off_and_those_of_mlx_lm(small
 
 
 def test_a_drafter_that_is_always_right_fills_every_row(model, plain):
-    reply = again(Decoder(model, always_right(plain)), Speculation(rows=8, shape="chain"))
+    reply = again(Scheduler(model, always_right(plain)), Speculation(rows=8, shape="chain"))
     assert reply.tokens == plain.tokens
     assert [len(round.tokens) for round in reply.rounds] == [8, 8, 8, 8, 1]
 
 
 def test_a_drafter_that_is_always_wrong_costs_only_speed_and_is_reported(model, plain):
-    reply = again(Decoder(model, always_wrong(plain), drafter_name="liar"), EIGHT_ROWS)
+    reply = again(Scheduler(model, always_wrong(plain), drafter_name="liar"), EIGHT_ROWS)
     assert reply.tokens == plain.tokens
     assert all(r.nodes[row].source != "scripted" for r in reply.rounds for row in r.path[:2])
     assert [notice for notice in reply.notices if "liar is almost never accepted" in notice]
@@ -78,13 +138,13 @@ def test_a_drafter_that_is_always_wrong_costs_only_speed_and_is_reported(model, 
 def test_a_drafter_that_raises_is_dropped_mid_reply(model, plain):
     drafter, right = always_right(plain), always_right(plain).guess
     drafter.guess = lambda at: right(at) if at < plain.started.prompt_tokens + 45 else 1 // 0
-    reply = again(Decoder(model, drafter), Speculation(rows=4))
+    reply = again(Scheduler(model, drafter), Speculation(rows=4))
     assert reply.tokens == plain.tokens
     assert ["is not used" in notice for notice in reply.notices] == [True]
 
 
 def test_each_round_accounts_for_itself(model, plain):
-    reply = again(Decoder(model), Speculation())
+    reply = again(Scheduler(model), Speculation())
     position = plain.started.prompt_tokens - 1
     for index, round in enumerate(reply.rounds):
         assert (round.index, round.position) == (index, position)
@@ -93,7 +153,7 @@ def test_each_round_accounts_for_itself(model, plain):
             round.own_token,
         )
         assert max(round.path) < round.rows
-        assert round.rule == ("ratio" if index < 16 else "rate")
+        assert round.rule == "rate"
         assert round.options[0].rows == 1
         chosen = next(option for option in round.options if option.rows == round.rows)
         assert chosen.expected == pytest.approx(round.expected)
@@ -103,41 +163,43 @@ def test_each_round_accounts_for_itself(model, plain):
 
 @pytest.mark.parametrize("limit", [1, 3, 10])
 def test_the_path_is_cut_at_the_length_limit(model, plain, limit):
-    reply = again(Decoder(model, always_right(plain)), EIGHT_ROWS, max_tokens=limit)
+    reply = again(Scheduler(model, always_right(plain)), EIGHT_ROWS, max_tokens=limit)
     assert (reply.tokens, reply.finished.reason) == (plain.tokens[:limit], "length")
 
 
 def test_the_path_is_cut_at_a_stop_string_and_at_the_end_token(model, plain):
     stop = plain.finished.text[9:14]
-    reply = again(Decoder(model, always_right(plain)), EIGHT_ROWS, stop=(stop,))
+    reply = again(Scheduler(model, always_right(plain)), EIGHT_ROWS, stop=(stop,))
     assert reply.finished.text == plain.finished.text.partition(stop)[0]
     assert reply.finished.reason == "stop"
 
     question = "What is 2 + 2? Answer with one number."
-    endless = write(Decoder(model), ask(question, speculation=OFF, max_tokens=60, ignore_eos=True))
-    ended = write(Decoder(model, always_right(endless)), ask(question, speculation=EIGHT_ROWS))
+    endless = write(
+        Scheduler(model), ask(question, speculation=OFF, max_tokens=60, ignore_eos=True)
+    )
+    ended = write(Scheduler(model, always_right(endless)), ask(question, speculation=EIGHT_ROWS))
     assert ended.tokens == endless.tokens[: endless.tokens.index(model.tokenizer.eos_token_id)]
 
 
 def test_a_toggle_takes_effect_at_the_next_round(model, plain):
-    decoder = Decoder(model)
+    scheduler = Scheduler(model)
 
     def toggle():
-        decoder.speculation = OFF if decoder.replies[0].rounds % 2 else EIGHT_ROWS
+        scheduler.speculation = OFF if scheduler.replies[0].totals.rounds % 2 else EIGHT_ROWS
 
-    reply = write(decoder, ask(QUESTION, max_tokens=33, ignore_eos=True), toggle)
+    reply = write(scheduler, ask(QUESTION, max_tokens=33, ignore_eos=True), toggle)
     assert reply.tokens == plain.tokens
     assert [round.rule for round in reply.rounds[:4]] == ["fixed", "off", "fixed", "off"]
 
 
 def test_a_follow_up_reads_only_what_is_new_and_is_the_same_as_from_cold(model):
-    decoder = Decoder(model)
-    first = again(decoder, EIGHT_ROWS, max_tokens=8)
+    scheduler = Scheduler(model)
+    first = again(scheduler, EIGHT_ROWS, max_tokens=8)
     turns = (Turn("user", QUESTION), Turn("assistant", first.finished.text), Turn("user", "Why?"))
     job = Generate(Prompt(turns), speculation=EIGHT_ROWS, max_tokens=8)
-    follow_up = write(decoder, job)
+    follow_up = write(scheduler, job)
     assert follow_up.started.reused_tokens == first.started.prompt_tokens + 7
-    assert follow_up.tokens == write(Decoder(model), job).tokens
+    assert follow_up.tokens == write(Scheduler(model), job).tokens
 
 
 def test_replies_in_one_pass_equal_the_same_replies_alone(model):
@@ -145,8 +207,8 @@ def test_replies_in_one_pass_equal_the_same_replies_alone(model):
         ask(f"Name {n} fruits.", sampling=Sampling(0.7, seed=n), speculation=how, max_tokens=6 + n)
         for n, how in enumerate([Speculation(), OFF, Speculation(rows=3), None, None])
     ]
-    together = write_together(Decoder(model), jobs)
-    assert [r.tokens for r in together] == [write(Decoder(model), job).tokens for job in jobs]
+    together = write_together(Scheduler(model), jobs)
+    assert [r.tokens for r in together] == [write(Scheduler(model), job).tokens for job in jobs]
     shared = [round for reply in together for round in reply.rounds if round.shares]
     assert max(len(round.shares) for round in shared) == 4
     assert all((round.job, round.rows) in round.shares for round in shared)

@@ -1,0 +1,55 @@
+"""How far a tree is grown: the free sources first, then passes of the drafter while they pay."""
+
+from collections.abc import Callable
+
+from app.engine.budget.budget import Budget
+from app.engine.budget.choice import Prices
+from app.engine.drafters.protocol import DraftState
+from app.engine.tree.builder import DraftTree
+
+Clock = Callable[[], float]  # milliseconds
+
+_MAX_PASSES = 12
+_PAYBACK_ROUNDS = 64  # what a drafter reads to catch up also serves the rounds that follow
+
+
+def grow(
+    tree: DraftTree,
+    drafter: DraftState,
+    budget: Budget,
+    prices: Prices,
+    clock: Clock,
+    fixed_rows: int | None,
+    rounds_left: int,
+) -> None:
+    """Deepens a built tree, one drafter pass at a time. A fixed size always gets the first."""
+    fit, size = tree.drafter_fit(drafter), fixed_rows or budget.rows_to_build(prices)
+    rows, score = _weigh(tree, prices, fixed_rows)
+    for level in range(_MAX_PASSES):
+        # One row past the choice, since a pass may make that row worth verifying.
+        paths, chance = drafter.frontier(tree.ends(rows + 1))
+        unread = drafter.unread / min(rounds_left, _PAYBACK_ROUNDS)
+        pays = budget.drafter_pays(level, chance, fit, unread)
+        if not paths or not (pays or (fixed_rows and not level)):
+            return
+        began = clock()
+        if read := drafter.catch_up():
+            began, before = clock(), began
+            budget.observe_reading(read, (began - before) / prices.plain_ms)
+            if drafter.is_behind:  # a chunk a round, so that the reply keeps flowing
+                return
+        read = drafter.unread
+        drafter.expand(tree.nodes[0].token, paths, size - 1)
+        tree.build(size, exactly=bool(fixed_rows))
+        before, (rows, score) = score, _weigh(tree, prices, fixed_rows)
+        time = (clock() - began) / prices.plain_ms
+        budget.observe_drafter(level, chance, fit, score - before, time, read)
+
+
+def _weigh(tree: DraftTree, prices: Prices, fixed_rows: int | None) -> tuple[int, float]:
+    """The rows that the budget would verify, and their score, if every reply had such a tree."""
+    chances, replies = tree.chances(), prices.replies
+    if fixed_rows:
+        return 1 + len(chances), sum(chances)
+    added, score = prices.best([p for p in chances for _ in range(replies)], replies)
+    return 1 + added // replies, score / replies

@@ -1,0 +1,112 @@
+"""The engine's codes, put into words. Nothing else turns a stage, reason or problem into text."""
+
+from gettext import gettext as _
+
+from app.engine.events import Option, Problem, Reason, ReplyStats, Round, Stage
+
+
+def stage(stage: Stage) -> str:
+    return {
+        "starting": _("Starting the engine"),
+        "opening": _("Opening the model"),
+        "waiting_for_copy": _("Waiting for another KFlash Chat to quantize this model"),
+        "quantizing": _("Quantizing to {bits} bits, once"),
+        "reading_tokenizer": _("Reading the tokenizer"),
+        "preparing": _("Preparing the weights"),
+        "reading_weights": _("Reading the weights"),
+        "checking": _("Checking the model"),
+        "loading_drafter": _("Loading the drafter"),
+        "warming_up": _("Warming up"),
+        "timing_mode": _("{case}: timing KFlash {mode}"),
+        "checking_wide": _("{case}: checking {rows} rows"),
+        "timing_passes": _("Timing the model"),
+        "importing": _("Importing chats"),
+    }[stage.code].format_map(stage.values)
+
+
+def problem(problem: Problem) -> str:
+    return {
+        "no_trees": _("This model decodes plainly, without KFlash: {cause}."),
+        "untested_family": _(
+            "KFlash has not been tested on {family} models. This one passed a short check; "
+            "if long replies go wrong, switch KFlash off."
+        ),
+        "no_template": _("This model has no chat template, so its replies may ramble."),
+        "copy_unsaved": _(
+            "The quantized copy of {name} could not be saved in {folder} ({cause}), so loading "
+            "will be slow until there is room for it there."
+        ),
+        "drafter_failed": _(
+            "The drafter {name} is not used: {cause}. KFlash goes on with lookup and recycling."
+        ),
+        "drafter_rarely_right": _(
+            "The drafter {name} is almost never accepted, so it may not belong to this model. "
+            "KFlash relies on lookup and recycling while that lasts."
+        ),
+        "kernels": "{detail}",
+        "stored_file": "{detail}",
+    }[problem.code].format_map(problem.values)
+
+
+def not_speculating(stats: ReplyStats) -> str:
+    """A few words for a reply in which KFlash was on and hardly checked a guess; else empty."""
+    if stats.plain_reason is None:
+        return ""
+    return _("KFlash is not speculating: {why}").format(why=why_plain(stats.plain_reason))
+
+
+def why_plain(reason: Reason) -> str:
+    return {
+        "no_guesses": _("there are no guesses to check"),
+        "costly": _("checking guesses is too slow on this machine"),
+        "fixed": _("the tree is fixed at one row"),
+        "unsupported": _("this model cannot check guesses"),
+    }.get(reason, _("the guesses are too unlikely"))
+
+
+def reason(round_: Round) -> str:
+    """One sentence on why the round had the size that it had."""
+    if round_.recorded_reason:
+        return round_.recorded_reason
+    if round_.reason == "off":
+        return _("KFlash is off: one token a round.")
+    if round_.reason == "unsupported":
+        return _("This model decodes plainly, without KFlash.")
+    if not round_.options:  # its tree was dropped from the recording
+        return ""
+    size = _("Plain decoding") if round_.rows == 1 else _("{rows} rows").format(rows=round_.rows)
+    return _("{size}: {why}.").format(size=size, why=_why_this_size(round_))
+
+
+def _why_this_size(round_: Round) -> str:
+    if round_.reason == "fixed":
+        best = max(round_.options, key=lambda option: option.score).rows
+        if best == round_.rows:
+            return _("the tree size is fixed in settings")
+        return _("the tree size is fixed in settings; the budget would take {rows}").format(
+            rows=best
+        )
+    if round_.reason == "trial":
+        return _("trying this size to measure what it costs")
+    if round_.reason == "under_way":
+        return _("this pass was under way before the tree was built")
+    if round_.shares:
+        return _("its share of {rows} rows for {replies} replies").format(
+            rows=sum(share.rows for share in round_.shares), replies=len(round_.shares)
+        )
+    if len(round_.options) == 1:
+        return _("there are too few guesses for a larger pass")
+    return _trade(round_.options, round_.rows, round_.rate)
+
+
+def _trade(options: tuple[Option, ...], rows: int, rate: float) -> str:
+    """Sets the chosen size against the best larger one, or else against the next smaller."""
+    chosen = next(option for option in options if option.rows == rows)
+    if larger := [option for option in options if option.rows > rows]:
+        low, high = chosen, max(larger, key=lambda option: option.score)
+        text = _("going to {high} would add {gain:.2f} tokens for {ms:.1f} ms, worth {worth:.2f}")
+    else:
+        low, high = options[-2], chosen
+        text = _("going up from {low} adds {gain:.2f} tokens for {ms:.1f} ms, worth {worth:.2f}")
+    gain, ms = high.expected - low.expected, max(0.0, high.cost_ms - low.cost_ms)
+    return text.format(low=low.rows, high=high.rows, gain=gain, ms=ms, worth=rate * ms)

@@ -1,0 +1,103 @@
+"""The real round, with default settings, against a chooser that knows the truth."""
+
+from dataclasses import replace
+from statistics import fmean
+
+import pytest
+
+from app import wording
+from app.engine.budget.budget import BudgetFile
+from tests.engine.budget import simulation
+from tests.engine.budget.simulation import (
+    EVERY_COUNT,
+    Machine,
+    Scenario,
+    Time,
+    best_ms,
+    every_scenario,
+    rounds_of,
+    simulate,
+)
+from tests.engine.scripted import load
+from tests.engine.tiny_models import write_tiny_model
+
+# Between them: every machine, text and drafter, a batch and a growing context. --full runs all.
+QUICK = [
+    Scenario("fast cpu", "hard-easy"),
+    Scenario("slow cpu", "easy-hard"),
+    Scenario("gpu tiles", "easy", "late"),
+    Scenario("fast cpu", "hard", "useless"),
+    Scenario("experts", "easy", replies=3, tokens=600),
+    Scenario("gpu tiles", "easy", growth=1.0, tokens=1500),
+]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return load(write_tiny_model("qwen3", tmp_path_factory.mktemp("tiny")), "none")
+
+
+def after_a_busy_launch(model, scenario, seed):
+    """The budget, from its file, of a launch that ended while other programs were busy."""
+    scheduler, _ = simulate(model, replace(scenario, tokens=400), Time(seed, range(20, 10**6)))
+    BudgetFile.for_key({}).store(scheduler.rounds.budget)
+    return BudgetFile.for_key({}).load(pytest.fail)
+
+
+@pytest.mark.parametrize("start", ["cold", "after bursts"])
+def test_it_comes_close_to_a_chooser_that_knows_the_truth(model, full, start):
+    shares, estimates = {}, []
+    for seed, scenario in enumerate(every_scenario() if full else QUICK):
+        budget = None if start == "cold" else after_a_busy_launch(model, scenario, seed + 100)
+        time = Time(seed)
+        _, (events, *_) = simulate(model, scenario, time, budget)
+        shares[str(scenario)] = round(best_ms(scenario) / time.true_ms, 3)
+        stats = events[-1].stats
+        assert stats.speed_up <= stats.tokens_per_round
+        plain_ms = sum(scenario.pass_ms(scenario.replies, at) for at in range(scenario.tokens))
+        estimates.append(abs(stats.speed_up * time.true_ms / plain_ms - 1))
+    print(f"mean {fmean(shares.values()):.3f}, worst {min(shares.values())}", shares)
+    print(f"the speed-up's error: mean {fmean(estimates):.3f}, worst {max(estimates):.3f}")
+    assert fmean(shares.values()) >= 0.97
+    assert min(shares.values()) >= 0.9
+    assert fmean(estimates) < 0.05
+
+
+def test_the_choice_comes_back_within_the_reply_in_which_bursts_end(model):
+    scenario = Scenario("fast cpu", "easy", tokens=2400)
+    _, (events,) = simulate(model, scenario, Time(1, range(20, 250)))
+    calm, late = rounds_of(events)[5:20], rounds_of(events)[300:]
+    assert fmean(r.rows for r in late) == pytest.approx(fmean(r.rows for r in calm), rel=0.25)
+
+
+@pytest.mark.parametrize("growth", [2.0, 1e4], ids=["within the bounds", "far past them"])
+def test_a_version_1_file_whose_costs_ran_away_recovers_within_a_reply(model, growth):
+    costs = {"1": [28.0] * 7} | {str(n): [14 * growth * n] * 7 for n in (2, 3, 4, 6, 8, 16)}
+    file = BudgetFile.for_key({})
+    file.path.parent.mkdir()
+    file.path.write_text(
+        f'{{"version": 1, "calibration": [], "drafting": {[{"yield": 0, "ms": 900}] * 3}, '
+        f'"costs": [{{"replies": 1, "context_band": 0, "ms_by_rows": {costs}}}]}}'.replace("'", '"')
+    )
+    scenario, time = Scenario("fast cpu", "hard", tokens=200), Time()
+    _, (events,) = simulate(model, scenario, time, file.load(pytest.fail))
+    assert events[-1].stats.tokens_per_round > 1.7
+    assert best_ms(scenario) / time.true_ms > 0.9
+
+
+def test_a_reply_that_does_not_speculate_says_why(model, monkeypatch):
+    slow_rows = Machine(EVERY_COUNT, lambda rows: 100.0 * rows, 8.0, 1.0)
+    monkeypatch.setitem(simulation.MACHINES, "stock", slow_rows)
+    reasons = {}
+    for scenario in (
+        Scenario("stock", "hard", tokens=150),
+        Scenario("experts", "hard", "useless", tokens=150),
+        Scenario("fast cpu", "hard", tokens=50),
+    ):
+        _, (events,) = simulate(model, scenario, Time())
+        reasons[scenario.machine] = wording.not_speculating(events[-1].stats)
+    assert reasons == {
+        "stock": "KFlash is not speculating: checking guesses is too slow on this machine",
+        "experts": "KFlash is not speculating: the guesses are too unlikely",
+        "fast cpu": "",
+    }
