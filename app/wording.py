@@ -36,6 +36,12 @@ def problem(problem: Problem) -> str:
             "The quantized copy of {name} could not be saved in {folder} ({cause}), so loading "
             "will be slow until there is room for it there."
         ),
+        "copy_remade": _("The quantized copy of {name} was damaged, so it was made again."),
+        "unused_accelerators": _(
+            "This Mac’s GPU has neural accelerators that are not in use, so replies are slower "
+            "than they could be. They need macOS 26.2 or later, and the macOS 26 edition of "
+            "KFlash Chat."
+        ),
         "drafter_failed": _(
             "The drafter {name} is not used: {cause}. KFlash goes on with lookup and recycling."
         ),

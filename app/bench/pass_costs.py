@@ -9,7 +9,6 @@ from app.engine.events import Stage
 from app.engine.jobs import Report
 from app.engine.metal.trial import sample_tree
 from app.engine.model.language_model import Feed, LanguageModel
-from app.engine.model.power import keep_awake
 from app.engine.model.state import SequenceState
 
 STAGE = Stage("timing_passes")
@@ -43,13 +42,12 @@ def measure_pass_costs(model: LanguageModel, report: Report) -> PassCosts:
     """Stops short of the full context, or of the widest trees, where they would take too long."""
     counts = [rows for rows in ROWS if rows in model.row_counts]
     passes = []
-    with keep_awake(model):
-        state = _with_context(model, report)
-        for done, rows in enumerate(counts, 1):
-            report(STAGE, done / (len(counts) + 1))
-            passes.append(PassCost(rows, round(_best_ms(model, state, rows), 2)))
-            if passes[-1].ms > PATIENCE_MS / 2:
-                break
+    state = _with_context(model, report)
+    for done, rows in enumerate(counts, 1):
+        report(STAGE, done / (len(counts) + 1))
+        passes.append(PassCost(rows, round(_best_ms(model, state, rows), 2)))
+        if passes[-1].ms > PATIENCE_MS / 2:
+            break
     return PassCosts(state.length, passes)
 
 

@@ -35,7 +35,7 @@ StageCode = Literal[
 ]  # fmt: skip
 ProblemCode = Literal[
     "no_trees", "untested_family", "no_template", "copy_unsaved", "drafter_failed",
-    "drafter_rarely_right", "kernels", "stored_file",
+    "drafter_rarely_right", "kernels", "stored_file", "copy_remade", "unused_accelerators",
 ]  # fmt: skip
 Code = TypeVar("Code")
 

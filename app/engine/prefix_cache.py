@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import psutil
+
 from app.engine.drafters.protocol import DraftState
 from app.engine.model.state import SequenceState
 from app.engine.options import MAX_BATCH
 
 _CHEAP_TO_LOSE = 64  # tokens
-_MAX_IDLE_BYTES = 10**9  # recurrent states and their snapshots are large however short the chat
+_SHARE_OF_FREE_MEMORY = 1 / 3  # the rest is left for the next reply and for other programs
 
 
 @dataclass(eq=False)
@@ -29,7 +31,11 @@ class CachedSequence:
 
 
 class PrefixCache:
-    """Together they hold at most a context's worth of tokens and 1 GB, but the newest always."""
+    """Idle sequences: always the newest, and others up to a context's worth of tokens in all.
+
+    They are also limited to a share of the memory that would be free without them, since recurrent
+    states and their snapshots are large however short the chat.
+    """
 
     def __init__(self, context_limit: int) -> None:
         self._context_limit = context_limit
@@ -59,9 +65,13 @@ class PrefixCache:
 
     def _evict(self, keep: int, room: int) -> None:
         sequences = self._sequences
+        free = psutil.virtual_memory().available + self._nbytes()
         while len(sequences) > keep and (
             len(sequences) > MAX_BATCH
             or sum(len(sequence.tokens) for sequence in sequences) > room
-            or sum(sequence.state.nbytes for sequence in sequences) > _MAX_IDLE_BYTES
+            or self._nbytes() > free * _SHARE_OF_FREE_MEMORY
         ):
             del sequences[0]
+
+    def _nbytes(self) -> int:
+        return sum(sequence.state.nbytes for sequence in self._sequences)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from app.engine import events, jobs
 from app.engine.events import Event
 from app.engine.failures import failure
+from app.engine.model.power import WiredMemory, no_sleep
 from app.engine.options import ModelSpec, Speculation
 from app.errors import BusyError, CancelledError, UserError
 
@@ -48,6 +49,7 @@ class Worker:
         self._waiting: list[_Ticket] = []
         self._runtime: Runtime | None = None
         self._while_writing: ExitStack | None = None
+        self._wired = WiredMemory()
         self._thread = threading.Thread(target=self._work, name="engine", daemon=True)
         self._thread.start()
 
@@ -96,9 +98,12 @@ class Worker:
     def _collect(self, wait: bool) -> None:
         """Takes in new jobs, and ends those that were stopped."""
         while wait or not self._inbox.empty():
+            try:
+                if ticket := self._inbox.get(timeout=self._wired.seconds_left):
+                    self._waiting.append(ticket)
+            except queue.Empty:
+                self._wired.release()
             wait = False
-            if ticket := self._inbox.get():
-                self._waiting.append(ticket)
         for ticket in list(self._open.values()):
             if not (ticket.cancelled.is_set() or self._closing):
                 continue
@@ -185,16 +190,17 @@ class Worker:
 
             self._runtime.scheduler.cancel_all()
             self._rest()
+            self._wired.release()
             self._runtime = None
             give_memory_back()
 
     def _stay_awake(self, runtime: "Runtime") -> None:
-        from app.engine.model.power import keep_awake
-
         if self._while_writing is None:
             self._while_writing = ExitStack()
             self._while_writing.callback(runtime.save_budget)
-            self._while_writing.enter_context(keep_awake(runtime.scheduler.model))
+            self._while_writing.enter_context(no_sleep("Writing a reply"))
+            if runtime.scheduler.model.kernels.on_gpu:
+                self._while_writing.enter_context(self._wired.hold())
 
     def _rest(self) -> None:
         """After the last running reply: let the machine sleep, and keep what was learned."""

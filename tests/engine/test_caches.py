@@ -1,12 +1,16 @@
 """What a reply must read again, and what it finds cached."""
 
+from types import SimpleNamespace
+
 import mlx.core as mx
+import psutil
 import pytest
 
 from app.engine.drafters.draft_model import DraftModel
 from app.engine.events import Failed
 from app.engine.jobs import Generate, Prompt, Turn
 from app.engine.options import Speculation
+from app.engine.prefix_cache import CachedSequence, PrefixCache
 from app.engine.scheduler import Scheduler
 from app.engine.stock.kernels import StockKernels
 from tests.engine.scripted import ask, load, write
@@ -36,6 +40,22 @@ def test_a_new_chat_with_the_same_system_prompt_leaves_a_long_chats_cache(checkp
     write(scheduler, chat(SYSTEM, Turn("user", "hi")))
     follow_up = write(scheduler, chat(*LONG, Turn("assistant", "Yes."), Turn("user", "Why?")))
     assert follow_up.started.reused_tokens > first.started.prompt_tokens - 20
+
+
+@pytest.mark.parametrize(("free_gb", "kept"), [(0.5, [2]), (6, [1, 2]), (12, [0, 1, 2])])
+def test_idle_chats_are_kept_as_far_as_memory_is_free(monkeypatch, free_gb, kept):
+    """Each is as large as a chat with a 27B hybrid model."""
+    size, cache, held = 786_000_000, PrefixCache(100_000), []
+
+    def memory():
+        return SimpleNamespace(available=max(0, free_gb * 1e9 - size * len(held)))
+
+    monkeypatch.setattr(psutil, "virtual_memory", memory)
+    for number in range(3):
+        state = SimpleNamespace(nbytes=size, reachable=lambda length: length)
+        held.append(CachedSequence(state, None, [number] * 500, 500))
+        cache.put(held[-1])
+    assert [number for number in (2, 1, 0) if cache.take([number] * 501)][::-1] == kept
 
 
 def test_a_draft_model_does_not_read_the_chat_again(checkpoint, monkeypatch):

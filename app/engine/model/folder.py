@@ -3,14 +3,14 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+
+from safetensors import SafetensorError, safe_open
 
 from app.engine.options import Checkpoint
 from app.errors import UserError
 
 WEIGHTS = "model*.safetensors"  # all that mlx-lm reads
 TOKENIZERS = ("tokenizer.json", "tokenizer.model", "vocab.json", "*.tiktoken", "tiktoken.model")
-LARGEST_HEADER = 100_000_000
 
 
 def check_folder(checkpoint: Checkpoint) -> None:
@@ -40,11 +40,13 @@ def check_weights(checkpoint: Checkpoint) -> None:
         if not file.is_file():
             raise incomplete(name, f"{file.name} is missing")
         try:
-            whole = file.stat().st_size >= _declared_size(file)
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-            raise damaged(name, f"{file.name} is not a safetensors file") from error
-        if not whole:
-            raise incomplete(name, f"{file.name} is cut short")
+            with file.open("rb"), safe_open(file, "numpy"):  # safetensors hides why `open` fails
+                pass
+        except SafetensorError as error:
+            raise UserError(
+                f"{name} is damaged or not fully downloaded: {file.name} is not a whole "
+                "safetensors file. Delete the model and download it again."
+            ) from error
 
 
 def identity(folder: Path) -> str:
@@ -100,16 +102,3 @@ def _all_shards(files: list[Path]) -> list[Path]:
                 for each in range(1, int(total) + 1)
             )
     return sorted(shards)
-
-
-def _declared_size(file: Path) -> int:
-    with file.open("rb") as stream:
-        length = int.from_bytes(stream.read(8), "little")
-        if length > LARGEST_HEADER:
-            raise ValueError("no header")
-        text = stream.read(length)
-    if not text or len(text) < length:
-        return 8 + length
-    header: dict[str, Any] = json.loads(text)
-    header.pop("__metadata__", None)
-    return 8 + length + max((int(each["data_offsets"][1]) for each in header.values()), default=0)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import logging
 from typing import Any
 
@@ -13,7 +14,9 @@ from app import __version__, paths
 from app.engine.backend import Kernels
 from app.engine.events import Problem, Stage
 from app.engine.jobs import Report
+from app.engine.kernels import unused_accelerators
 from app.engine.model import self_check
+from app.engine.model.copies import CopyCheck, DamagedCopyError
 from app.engine.model.folder import check_folder, damaged, digest, identity, needs_code
 from app.engine.model.language_model import LanguageModel, SelfCheck, has_experts
 from app.engine.model.runners import PlainRunner
@@ -44,8 +47,25 @@ def load_model(
 ) -> LanguageModel:
     report(Stage("opening"), None)
     check_folder(checkpoint)
+    model = None
+    with contextlib.suppress(DamagedCopyError):
+        model = _load(checkpoint, bits, kernels, report)
+    if model is None:
+        gc.collect()  # the damaged weights must leave memory before the new ones come
+        model = _load(checkpoint, bits, kernels, report)
+        model.problems += (Problem("copy_remade", name=checkpoint.name),)
+    if model.tree_refusal is None and model.family not in TESTED_FAMILIES:
+        model.problems += (Problem("untested_family", family=model.family),)
+    if kernels.on_gpu and unused_accelerators():
+        model.problems += (Problem("unused_accelerators"),)
+    return model
+
+
+def _load(checkpoint: Checkpoint, bits: Bits, kernels: Kernels, report: Report) -> LanguageModel:
     try:
-        model = _checked(_load_plain(checkpoint, bits, kernels, report), checkpoint, report)
+        with CopyCheck(checkpoint.name, report) as copy_check:
+            opened = open_weights(checkpoint, bits, report, copy_check.start)
+            return _checked(_load_plain(checkpoint, opened, kernels, report), checkpoint, report)
     except self_check.NotFiniteError as error:
         raise damaged(checkpoint.name, "its weights give results that are not numbers") from error
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError, MemoryError) as error:
@@ -53,15 +73,12 @@ def load_model(
         raise _cannot_run(checkpoint.name, error) from error
     finally:
         mx.clear_cache()
-    if model.tree_refusal is None and model.family not in TESTED_FAMILIES:
-        model.problems += (Problem("untested_family", family=model.family),)
-    return model
 
 
 def _load_plain(
-    checkpoint: Checkpoint, bits: Bits, kernels: Kernels, report: Report
+    checkpoint: Checkpoint, opened: Opened, kernels: Kernels, report: Report
 ) -> LanguageModel:
-    module, config, problems = opened = open_weights(checkpoint, bits, report)
+    module, config, problems = opened
     report(Stage("reading_tokenizer"), None)
     tokenizer = _load_tokenizer(checkpoint, config)
     quantization = describe_precision(module)

@@ -1,91 +1,87 @@
-"""Keeps a Mac at full speed while a reply is written: weights wired in memory, and no App Nap."""
+"""Keeps a Mac at full speed while it works: no App Nap or sleep, and the weights wired in memory.
 
-import ctypes
+Either may fail, which costs only speed. Neither does anything on Linux.
+"""
+
 import logging
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
-
-import mlx.core as mx
-
-from app.engine.model.language_model import LanguageModel
 
 log = logging.getLogger(__name__)
 
-FOUNDATION = "/System/Library/Frameworks/Foundation.framework/Foundation"
-USER_INITIATED = 0x00FFFFFF  # NSActivityUserInitiated: no App Nap and no idle sleep
-REASON = b"Writing a reply"
+# Wiring takes a noticeable time for a large model, so it outlasts the pause between two replies.
+# It ends after that because wired memory cannot be paged out for other programs.
+STAY_WIRED_S = 180.0
 
 
 @contextmanager
-def keep_awake(model: LanguageModel) -> Iterator[None]:
-    """Either half may fail, at the cost of speed alone. Does nothing on Linux."""
+def no_sleep(reason: str) -> Iterator[None]:
+    """Holds off App Nap and idle sleep. `pmset -g assertions` shows the reason."""
     with ExitStack() as stack:
-        for wanted, measure in ((model.kernels.on_gpu, _wired), (_on_mac(), _no_app_nap)):
-            try:
-                if wanted:
-                    stack.enter_context(measure())
-            except (OSError, AttributeError, ValueError, RuntimeError):
-                log.warning("Could not keep the machine at full speed", exc_info=True)
+        try:
+            if sys.platform == "darwin":
+                stack.enter_context(_activity(reason))
+        except Exception:  # PyObjC has errors of its own
+            log.warning("Could not hold off sleep", exc_info=True)
         yield
-
-
-def _on_mac() -> bool:
-    return sys.platform == "darwin"
 
 
 @contextmanager
-def _wired() -> Iterator[None]:
-    """As mlx-lm's `wired_limit`, which also prints to stdout, where `ask` writes its reply."""
-    limit = mx.device_info().get("max_recommended_working_set_size")
-    if limit is None:
-        yield
-        return
-    mx.synchronize()  # the limit must not change under an evaluation
-    before = mx.set_wired_limit(int(limit))
+def _activity(reason: str) -> Iterator[None]:
+    import objc
+    from Foundation import NSActivityUserInitiated, NSProcessInfo
+
+    with objc.autorelease_pool():  # only the main thread has one that is ever drained
+        process = NSProcessInfo.processInfo()
+        activity = process.beginActivityWithOptions_reason_(NSActivityUserInitiated, reason)
     try:
         yield
     finally:
-        mx.synchronize()
-        mx.set_wired_limit(before)
+        with objc.autorelease_pool():
+            process.endActivity_(activity)
 
 
-@contextmanager
-def _no_app_nap() -> Iterator[None]:
-    objc = _ObjectiveC()
-    pool = objc.send(objc.find("NSAutoreleasePool"), "new")  # our thread has none of its own
-    try:
-        process = objc.send(objc.find("NSProcessInfo"), "processInfo")
-        reason = objc.send(objc.find("NSString"), "stringWithUTF8String:", ctypes.c_char_p(REASON))
-        options = ctypes.c_uint64(USER_INITIATED)
-        activity = objc.send(process, "beginActivityWithOptions:reason:", options, reason)
-        objc.send(activity, "retain")
-    finally:
-        objc.send(pool, "drain")
-    try:
-        yield
-    finally:
-        if activity:
-            objc.send(process, "endActivity:", activity)
-            objc.send(activity, "release")
+class WiredMemory:
+    """MLX's wired limit: how much of its memory macOS must keep resident for the GPU.
 
-
-class _ObjectiveC:
-    """Every call gets an exact prototype: arm64 passes variadic arguments another way."""
+    mlx-lm's `wired_limit` does the same for one reply, and prints to stdout, where `ask` writes.
+    """
 
     def __init__(self) -> None:
-        self._library = ctypes.CDLL(FOUNDATION)  # its symbols include the runtime's
+        self._limit_before: int | None = None  # None: not wired
+        self._until = 0.0
 
-    def find(self, name: str) -> ctypes.c_void_p:
-        if not (found := self._call("objc_getClass", ctypes.c_char_p(name.encode()))):
-            raise OSError(f"no Objective-C class {name}")
-        return found
+    @property
+    def seconds_left(self) -> float | None:
+        """Until `release` is due, or None if nothing is wired."""
+        return None if self._limit_before is None else max(0.0, self._until - time.monotonic())
 
-    def send(self, receiver: ctypes.c_void_p, message: str, *arguments: Any) -> ctypes.c_void_p:
-        selector = self._call("sel_registerName", ctypes.c_char_p(message.encode()))
-        return self._call("objc_msgSend", receiver, selector, *arguments)
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        """Memory stays wired after the block, until `release`."""
+        import mlx.core as mx
 
-    def _call(self, name: str, *arguments: Any) -> ctypes.c_void_p:
-        prototype = ctypes.CFUNCTYPE(ctypes.c_void_p, *map(type, arguments))
-        return ctypes.c_void_p(prototype((name, self._library))(*arguments))
+        if self._limit_before is None:
+            try:
+                if limit := mx.device_info().get("max_recommended_working_set_size"):
+                    mx.synchronize()  # the limit must not change under an evaluation
+                    self._limit_before = mx.set_wired_limit(int(limit))
+            except (ValueError, RuntimeError):
+                log.warning("Could not wire the model's memory", exc_info=True)
+        try:
+            yield
+        finally:
+            self._until = time.monotonic() + STAY_WIRED_S
+
+    def release(self) -> None:
+        before, self._limit_before = self._limit_before, None
+        if before is not None:
+            import mlx.core as mx
+
+            try:
+                mx.synchronize()
+                mx.set_wired_limit(before)
+            except (ValueError, RuntimeError):
+                log.warning("Could not unwire the model's memory", exc_info=True)

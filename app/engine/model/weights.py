@@ -1,10 +1,12 @@
 """Opens a checkpoint as an mlx-lm model with lazy weights, quantized if it should be."""
 
+import glob
 import logging
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -14,7 +16,7 @@ from app import paths
 from app.engine.events import Problem, Stage
 from app.engine.jobs import Report
 from app.engine.model.copies import ensure_copy
-from app.engine.model.folder import damaged
+from app.engine.model.folder import check_weights, damaged
 from app.engine.model.quantize import quantize, write_copy
 from app.engine.model.runners import arrays_in
 from app.engine.options import Bits, Checkpoint
@@ -31,20 +33,29 @@ class Opened(NamedTuple):
     problems: tuple[Problem, ...] = ()
 
 
-def open_weights(checkpoint: Checkpoint, bits: Bits, report: Report) -> Opened:
+def open_weights(
+    checkpoint: Checkpoint,
+    bits: Bits,
+    report: Report,
+    on_copy: Callable[[Path], None] = lambda copy: None,
+) -> Opened:
+    """If the weights come from a quantized copy, `on_copy` is given its folder first."""
     module, config, _ = opened = _open(checkpoint.name, checkpoint.path)
     if bits == "none" or _is_quantized(config):
         return opened
     width = auto_bits(utils.get_total_parameters(module)) if bits == "auto" else int(bits)
     write = partial(write_copy, module, config, checkpoint.path, width, report)
     try:
-        return _open(checkpoint.name, ensure_copy(checkpoint.path, width, write, report))
+        copy = ensure_copy(checkpoint.path, width, write, report)
     except OSError as error:
         module, config, _ = _open(checkpoint.name, checkpoint.path)
         problem = Problem(
             "copy_unsaved", name=checkpoint.name, folder=paths.cache_dir(), cause=error.strerror
         )
         return Opened(module, {**config, "quantization": quantize(module, width)}, (problem,))
+    on_copy(copy)
+    check_weights(Checkpoint(checkpoint.name, copy))  # MLX must not read past a cut file's end
+    return _open(checkpoint.name, copy)
 
 
 def _is_quantized(config: dict[str, Any]) -> bool:
@@ -85,9 +96,23 @@ def describe_precision(module: nn.Module) -> str:
     return sizes.most_common(1)[0][0]
 
 
+class _LiteralFolder:
+    """mlx-lm passes `folder / "model*.safetensors"` to glob, where `llm [old]` is a pattern too."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def __truediv__(self, name: str) -> Path:
+        return Path(glob.escape(str(self._folder)) if "*" in name else self._folder) / name
+
+    def __str__(self) -> str:
+        return str(self._folder)
+
+
 def _open(name: str, folder: Path) -> Opened:
+    literal = cast(Path, _LiteralFolder(folder))
     try:
-        return Opened(*utils.load_model(folder, lazy=True, get_model_classes=partial(_find, name)))
+        return Opened(*utils.load_model(literal, lazy=True, get_model_classes=partial(_find, name)))
     except UserError:
         raise
     except Exception as error:  # a model's constructor meets a stranger's values unchecked

@@ -17,7 +17,7 @@ from app.engine.model.loading import load_model
 from app.engine.model.weights import auto_bits
 from app.engine.options import Checkpoint
 from app.engine.stock.kernels import StockKernels
-from app.errors import CancelledError
+from app.errors import CancelledError, UserError
 from tests.engine.model.support import Reference, assert_close, quiet, step
 from tests.engine.tiny_models import write_tiny_model
 
@@ -92,11 +92,66 @@ def test_new_weights_replace_the_copy(checkpoint):
     assert len(quantized_copies(checkpoint.path)) == 1
 
 
-def test_a_damaged_copy_is_made_again(checkpoint):
+def zeroed(at):
+    def damage(content):
+        start = int(at * (len(content) - 4096))
+        return content[:start] + bytes(4096) + content[start + 4096 :]
+
+    return damage
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("*.safetensors", zeroed(0)),
+        ("*.safetensors", zeroed(0.5)),
+        ("*.safetensors", lambda content: content[:-1]),
+        ("*.safetensors", lambda content: content[:-4096] + b"\xff" * 4096),  # NaN
+        ("config.json", lambda content: content.replace(b'"rope_theta"', b'"rope_thetb"')),
+        ("config.json", lambda content: content[:20]),
+        ("checksums.json", lambda content: content[:-1]),
+    ],
+)
+def test_a_damaged_copy_is_made_again_with_a_notice(checkpoint, name, damage):
     load(checkpoint)
-    (shard,) = quantized_copies(checkpoint.path)[0].glob("*.safetensors")
-    shard.write_bytes(shard.read_bytes()[:-1])
-    assert_close(first_logits(load(checkpoint)[0]), quantized_by_mlx(checkpoint.path, 4))
+    (file,) = quantized_copies(checkpoint.path)[0].glob(name)
+    good, before = file.read_bytes(), file.stat()
+    file.write_bytes(damage(good))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))  # as a failing disk leaves it
+    model, _ = load(checkpoint)
+    assert [problem.code for problem in model.problems] == ["copy_remade"]
+    assert_close(first_logits(model), quantized_by_mlx(checkpoint.path, 4))
+    assert file.read_bytes() == good
+
+
+def test_a_copy_from_before_checksums_is_made_again_and_the_finders_files_do_no_harm(checkpoint):
+    load(checkpoint)
+    (copy,) = quantized_copies(checkpoint.path)
+    (copy / ".DS_Store").write_text("icons")
+    assert not load(checkpoint)[1]
+    (copy / "checksums.json").unlink()
+    model, fractions = load(checkpoint)
+    assert fractions and not model.problems
+
+
+def test_a_disk_that_damages_every_copy_is_blamed_and_not_the_download(checkpoint, monkeypatch):
+    def lose_the_weights(descriptor):
+        for file in quantized_copies(checkpoint.path)[0].glob("*.safetensors"):
+            os.truncate(file, 100)
+
+    monkeypatch.setattr(os, "fsync", lose_the_weights)
+    with pytest.raises(UserError, match=r"quantized copy .* The download is fine"):
+        load(checkpoint)
+
+
+@pytest.mark.parametrize("bits", ["none", "4"])
+def test_a_folders_name_is_no_pattern(tmp_path, monkeypatch, bits):
+    monkeypatch.setenv("KFLASH_CHAT_HOME", str(tmp_path / "home [old]"))
+    write_tiny_model("qwen3", tmp_path / "llm o", seed=1)  # what the pattern would match
+    ours = write_tiny_model("qwen3", tmp_path / "llm [old]")
+    twin = write_tiny_model("qwen3", tmp_path / "twin")
+    expected = Reference(twin.path).feed([1]) if bits == "none" else quantized_by_mlx(twin.path, 4)
+    assert_close(first_logits(load(ours, bits)[0]), expected)
 
 
 def test_stop_leaves_nothing_behind(checkpoint, monkeypatch):

@@ -66,7 +66,7 @@ def test_a_missing_shard(checkpoint, dangling):
 def test_a_truncated_shard(checkpoint, kept):
     shard = split_in_two(checkpoint.path)[0]
     shard.write_bytes(shard.read_bytes()[:kept])
-    assert f"not fully downloaded: {shard.name} is cut short" in refusal(checkpoint)
+    assert f"not fully downloaded: {shard.name} is not a whole" in refusal(checkpoint)
 
 
 def test_shards_load_despite_a_stale_index(checkpoint):

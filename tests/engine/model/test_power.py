@@ -1,98 +1,110 @@
-"""keep_awake against stand-ins for Metal's wired limit and for the Objective-C runtime."""
+"""A Mac's wired memory, sleep and neural accelerators, against stand-ins for Metal and PyObjC."""
 
-import shutil
+import queue
 import subprocess
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import mlx.core as mx
 import pytest
 
+from app.engine.events import FinalEvent, Finished
+from app.engine.jobs import Load, Unload
 from app.engine.model import power
-
-# Prints each message, and is strict about receivers and arguments as the real runtime is.
-RUNTIME = r"""
-#include <stdio.h>
-#include <string.h>
-const char *objc_getClass(const char *name) { return strdup(name); }
-const char *sel_registerName(const char *name) { return strdup(name); }
-const char *objc_msgSend(const char *self, const char *message, const char *a, const char *b) {
-    const char *result = NULL;
-    printf("[%s %s", self, message);
-    if (!strcmp(message, "new")) result = "pool";
-    if (!strcmp(message, "processInfo")) result = "process";
-    if (!strcmp(message, "stringWithUTF8String:")) result = strdup(a);
-    if (!strcmp(message, "endActivity:")) printf(" %s", a);
-    if (!strcmp(message, "beginActivityWithOptions:reason:")) {
-        printf(" %#lx %s", (unsigned long)a, b);
-        result = "activity";
-    }
-    printf("]\n");
-    fflush(stdout);
-    return result;
-}
-"""
-
-
-def model(on_gpu):
-    return SimpleNamespace(kernels=SimpleNamespace(on_gpu=on_gpu))
+from app.engine.options import ModelSpec
+from app.engine.stock.kernels import StockKernels
+from app.engine.worker import Worker
+from tests.engine.scripted import ask
 
 
 @pytest.fixture
-def metal(monkeypatch):
-    """The calls that reach a GPU whose wired limit starts at 7."""
-    calls = []
+def limits(monkeypatch):
+    """The wired limits that reach a GPU whose limit starts at 7."""
+    limits = queue.SimpleQueue()
+    monkeypatch.setattr(StockKernels, "on_gpu", True)
     monkeypatch.setattr(mx, "device_info", lambda: {"max_recommended_working_set_size": 1000})
-    monkeypatch.setattr(mx, "synchronize", lambda: calls.append("wait"))
-    monkeypatch.setattr(mx, "set_wired_limit", lambda limit: calls.append(limit) or 7)
-    return calls
+    monkeypatch.setattr(mx, "set_wired_limit", lambda limit: limits.put(limit) or 7)
+    return limits
 
 
-def test_the_wired_limit_is_raised_and_restored_between_evaluations(metal):
-    with pytest.raises(KeyError), power.keep_awake(model(True)):
-        metal.append("reply")
+@pytest.fixture
+def run(tiny):
+    """Runs a job to its end, on a worker with a tiny model."""
+
+    def run(job):
+        events = queue.SimpleQueue()
+        worker.submit(job, events.put)
+        while not isinstance(event := events.get(timeout=60), FinalEvent):
+            pass
+        return event
+
+    worker = Worker()
+    run(Load(ModelSpec(tiny("qwen3"), bits="none", kernels="stock")))
+    yield run
+    worker.close()
+
+
+def test_memory_stays_wired_between_replies_until_the_model_is_unloaded(limits, run):
+    for _ in range(3):
+        run(ask("hi", max_tokens=2))
+    assert (limits.get_nowait(), limits.empty()) == (1000, True)
+    run(Unload())
+    assert (limits.get_nowait(), limits.empty()) == (7, True)
+
+
+def test_memory_is_unwired_after_a_pause_and_wired_again(limits, run, monkeypatch):
+    monkeypatch.setattr(power, "STAY_WIRED_S", 0.01)
+    for _ in range(2):
+        run(ask("hi", max_tokens=2))
+        assert [limits.get(timeout=60), limits.get(timeout=60)] == [1000, 7]
+
+
+@pytest.fixture
+def activities(monkeypatch):
+    """The activities that are under way, with the names and the constant of PyObjC 13."""
+    open_ = []
+    process = SimpleNamespace(
+        beginActivityWithOptions_reason_=lambda *activity: open_.append(activity) or activity,
+        endActivity_=open_.remove,
+    )
+    foundation = SimpleNamespace(
+        NSProcessInfo=SimpleNamespace(processInfo=lambda: process), NSActivityUserInitiated=0xFFFFFF
+    )
+    monkeypatch.setitem(sys.modules, "Foundation", foundation)
+    monkeypatch.setitem(sys.modules, "objc", SimpleNamespace(autorelease_pool=nullcontext))
+    monkeypatch.setattr(power, "sys", SimpleNamespace(platform="darwin"))
+    return open_
+
+
+def test_sleep_is_held_off_for_the_length_of_the_block(activities):
+    with pytest.raises(KeyError), power.no_sleep("Working"):
+        assert activities == [(0xFFFFFF, "Working")]
         raise KeyError
-    assert metal == ["wait", 1000, "reply", "wait", 7]
+    assert activities == []
 
 
-def test_a_cpu_has_no_wired_limit(metal):
-    with power.keep_awake(model(False)):
-        metal.append("reply")
-    assert metal == ["reply"]
-
-
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_app_nap_is_held_off_for_the_length_of_a_reply(tmp_path, monkeypatch, capfd):
-    library = tmp_path / "runtime.so"
-    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
-    subprocess.run(command, input=RUNTIME, text=True, check=True)
-    monkeypatch.setattr(power, "FOUNDATION", str(library))
-    monkeypatch.setattr(sys, "platform", "darwin")
-    with power.keep_awake(model(False)):
-        assert capfd.readouterr().out.splitlines() == [
-            "[NSAutoreleasePool new]",
-            "[NSProcessInfo processInfo]",
-            "[NSString stringWithUTF8String:]",
-            "[process beginActivityWithOptions:reason: 0xffffff Writing a reply]",
-            "[activity retain]",
-            "[pool drain]",
-        ]
-    ending = capfd.readouterr().out.splitlines()
-    assert ending == ["[process endActivity: activity]", "[activity release]"]
-
-
-def test_a_reply_goes_ahead_when_both_fail(metal, monkeypatch, tmp_path, caplog):
+def test_a_reply_goes_ahead_when_both_fail(limits, activities, run, monkeypatch, caplog):
     def refuse(limit):
         raise ValueError("too large")
 
     monkeypatch.setattr(mx, "set_wired_limit", refuse)
-    monkeypatch.setattr(power, "FOUNDATION", str(tmp_path / "missing"))
-    monkeypatch.setattr(sys, "platform", "darwin")
-    with power.keep_awake(model(True)):
-        assert [record.exc_info[0] for record in caplog.records] == [ValueError, OSError]
+    monkeypatch.setitem(sys.modules, "objc", None)
+    assert isinstance(run(ask("hi", max_tokens=2)), Finished)
+    assert [record.exc_info[0] for record in caplog.records] == [ModuleNotFoundError, ValueError]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "in_use", "told"),
+    [("g17s", False, True), ("g17s", True, False), ("g16s", False, False), ("g17p", False, False)],
+)
+def test_an_m5_without_its_kernels_is_told(limits, load, monkeypatch, gpu, in_use, told):
+    monkeypatch.setattr(mx, "device_info", lambda: {"architecture": f"applegpu_{gpu}"})
+    monkeypatch.setattr(mx.metal, "is_nax_available", lambda: in_use)
+    assert [problem.code for problem in load("qwen3").problems] == ["unused_accelerators"] * told
 
 
 @pytest.mark.skipif(sys.platform != "darwin", reason="needs macOS")
 def test_macos_sees_the_activity():
-    with power.keep_awake(model(True)):
-        assert power.REASON in subprocess.check_output(["pmset", "-g", "assertions"])
+    with power.no_sleep("Testing KFlash Chat"):
+        assert b"Testing KFlash Chat" in subprocess.check_output(["pmset", "-g", "assertions"])

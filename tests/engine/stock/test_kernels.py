@@ -18,9 +18,19 @@ def offer(monkeypatch, back_end, load):
 
 def test_a_mac_gets_metal_unless_stock_is_asked_for(monkeypatch):
     monkeypatch.setattr(mx.metal, "is_available", lambda: True)
+    monkeypatch.setattr(mx, "gpu", mx.default_device())
     offer(monkeypatch, "metal", lambda: "metal")
     assert choose_kernels("auto") == "metal"
     assert (choose_kernels("stock").name, choose_kernels("stock").notices) == ("stock", ())
+
+
+@on_a_cpu
+def test_a_metal_build_with_no_gpu_falls_back_and_says_so(monkeypatch):
+    monkeypatch.setattr(mx.metal, "is_available", lambda: True)
+    monkeypatch.setattr(sys, "platform", "darwin")
+    kernels = choose_kernels("auto")
+    assert (kernels.name, kernels.on_gpu) == ("stock", False)
+    assert "found no Metal GPU" in kernels.notices[0]
 
 
 @on_a_cpu
