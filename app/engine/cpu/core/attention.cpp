@@ -6,6 +6,7 @@ namespace kflash {
 namespace {
 
 constexpr int kMostQueries = 36;  // in one reading of the history; their scores stay in cache
+constexpr int kRowsAhead = 4;     // a head's rows lie too far apart for the CPU to foresee
 
 const char* bytes(const Half* data) { return reinterpret_cast<const char*>(data); }
 
@@ -44,6 +45,8 @@ class Attender {
     float* features = floats.reserve(std::max(key_size, value_size));
     Half* key = halves.reserve(key_size);
     for (int row = 0; row < std::ssize(depths_); ++row) {
+      attention_.keys.prefetch(head, row + kRowsAhead);
+      attention_.values.prefetch(head, row + kRowsAhead);
       attention_.keys.read(head, row, features);
       isa_.narrow(features, key_size, key);
       write_key(key, 1, pass_.length + row, head);
@@ -105,6 +108,7 @@ class Attender {
     const int size = pages_.shape.key_size, last = (bundle.end - 1) / kPageSlots;
     float* queries = scaled.reserve(bundle.count * size);
     for (int i = 0; i < bundle.count; ++i) {
+      attention_.queries.prefetch(head_of(bundle, i), row_of(bundle, i) + kRowsAhead);
       attention_.queries.read(head_of(bundle, i), row_of(bundle, i), queries + i * size);
     }
     std::transform(queries, queries + bundle.count * size, queries,
@@ -138,24 +142,28 @@ class Attender {
 
   void mix(const Bundle& bundle, float* mixed) const {
     const int width = pages_.value_stride;
-    auto add = [&](int query, int queries, int position, int slot, int slots, int next_slot) {
+    auto add = [&](int query, int queries, int position, int slot, int slots, const Half* next) {
       const char* values = bytes(pages_.value_at(slot, bundle.head));
       isa_.float_product({bundle.scores + query * bundle.stride + (position - bundle.origin),
                           bundle.stride, values, Float::f16, queries, slots, width,
-                          mixed + query * width, size_t(width), true,
-                          bytes(pages_.value_at(next_slot, bundle.head))});
+                          mixed + query * width, size_t(width), true, bytes(next)});
     };
     std::fill_n(mixed, bundle.count * width, 0.f);
     // Up to here a slot is the same position for every query.
     const int shared = is_chain_ ? bundle.end : pass_.length;
+    const int next_head = (bundle.head + 1) % pages_.shape.heads;
     for (int slot = bundle.begin, next; slot < shared; slot = next) {
       next = std::min(shared, round_up(slot + 1, kPageSlots));
-      add(0, bundle.count, slot, slot, next - slot, next < shared ? next : slot);
+      // After the last page comes, most likely, the next head.
+      const Half* ahead = next < shared ? pages_.value_at(next, bundle.head)
+                                        : pages_.keys(bundle.origin / kPageSlots, next_head);
+      add(0, bundle.count, slot, slot, next - slot, ahead);
     }
     for (int i = 0; i < bundle.count && !is_chain_; ++i) {
       const int row = row_of(bundle, i), *slots = path_slots(row);
       for (int depth = 0; depth <= depths_[row]; ++depth) {
-        add(i, 1, pass_.length + depth, slots[depth], 1, slots[depth]);
+        add(i, 1, pass_.length + depth, slots[depth], 1,
+            pages_.value_at(slots[depth], bundle.head));
       }
     }
   }

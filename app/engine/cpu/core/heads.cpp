@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "../isa/isa.h"
+
 namespace kflash {
 
 struct Heads::Turns {
@@ -34,6 +36,11 @@ void Heads::rotate(const Rotation& rotation, std::span<const int32_t> positions)
   }
   turns_ = std::make_shared<Turns>(std::move(turns));
   recent[1] = std::exchange(recent[0], turns_);
+}
+
+void Heads::prefetch(int head, int row) const {
+  const auto x = uintptr_t(data_) + (head * head_stride_ + (first_row_ + row) * row_stride_) * 4;
+  for (int at = 0; at < 4 * size_; at += kCacheLine) __builtin_prefetch((const void*)(x + at));
 }
 
 void Heads::read(int head, int row, float* __restrict out) const {

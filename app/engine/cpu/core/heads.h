@@ -23,6 +23,7 @@ class Heads {
   void rotate(const Rotation& rotation, std::span<const int32_t> positions);
   void skip(int rows) { first_row_ = rows; }
   void read(int head, int row, float* __restrict out) const;
+  void prefetch(int head, int row) const;  // the row may be past the last
 
  private:
   struct Turns;

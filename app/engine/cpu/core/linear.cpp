@@ -37,11 +37,12 @@ class Projector {
 
  private:
   void split_into_batches() {
+    const int panel_rows = format_.bits == 4 ? isa_.panel_rows_4bit : isa_.panel_rows_8bit;
     for (int first = 0, end = 1; end <= std::ssize(routes_); ++end) {
       const int rows = end - first;
       if (end == std::ssize(routes_) || routes_[end].expert != routes_[first].expert ||
           rows == kBatchRows) {
-        batches_.push_back({first, rows, ceil_div(rows, isa_.panel_rows)});
+        batches_.push_back({first, rows, ceil_div(rows, panel_rows)});
         first = end;
       }
     }

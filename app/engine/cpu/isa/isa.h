@@ -56,7 +56,8 @@ struct FloatProduct {
 
 struct Isa {
   const char* name;
-  int lanes, tile, panel_rows;
+  int lanes, tile;
+  int panel_rows_4bit, panel_rows_8bit;  // the most that `tile_product` takes
   void (*round_row)(const float* x, int size, Rounding rounding, char* out, int out_stride);
   void (*tile_product)(const TileProduct&);
   void (*float_product)(const FloatProduct&);

@@ -7,6 +7,8 @@ namespace kflash {
 namespace {
 
 constexpr int kTile = kTileVectors * kLanes;
+// At 8 bits there is no unpacking for more rows than this to share.
+constexpr int kFewRows = kPanelRows < 6 ? kPanelRows : 6;
 
 template <int Block>
 KFLASH_INLINE const BlockTail& tail_of(const char* blocks, int row) {
@@ -66,19 +68,19 @@ KFLASH_INLINE void dot_block(const char* weights, const char* blocks, const char
 // Adds one block's product to the totals, and with a group's last block its offsets too.
 template <int Bits, int Block, bool EndsGroup, int Rows>
 KFLASH_INLINE void add_block(const Ints (&sums)[Rows][kTileVectors], const char* header, Float type,
-                             const char* blocks, float* totals) {
+                             const char* blocks, Floats* totals) {
   constexpr int kCentre = Bits == 4 ? kNibbleCentre : kByteCentre;
-  // The totals stay in memory, which leaves the registers to the integer sums of more rows.
-  asm volatile("" : "+r"(totals));
+  // Many rows' totals stay in memory, which leaves the registers to their integer sums.
+  if constexpr (Rows > kFewRows) asm volatile("" : "+r"(totals));
   KFLASH_EACH(v, kTileVectors) {
     const Floats scale = load_as_floats(header + v * kLanes * size_of(type), type);
     Floats offset = load_as_floats(header + (kTile + v * kLanes) * size_of(type), type);
     if constexpr (kCentre) offset = fma(scale, splat(kCentre), offset);
     KFLASH_EACH(row, Rows) {
       const BlockTail& tail = tail_of<Block>(blocks, row);
-      float* at = totals + row * kTile + v * kLanes;
-      const Floats total = fma(to_floats(sums[row][v]), scale * tail.scale, load<Floats>(at));
-      store(at, EndsGroup ? fma(offset, splat(tail.sum), total) : total);
+      Floats* at = totals + row * kTileVectors + v;
+      const Floats total = fma(to_floats(sums[row][v]), scale * tail.scale, *at);
+      *at = EndsGroup ? fma(offset, splat(tail.sum), total) : total;
     }
   }
 }
@@ -92,8 +94,8 @@ void tile_rows(const TileProduct& task) {
   const int header_bytes = 2 * kTile * size_of(type), ahead_step = task.ahead_step;
   const int blocks_per_group = task.rounding.group / Block;
   const char *weights = task.weights, *blocks = task.panel, *ahead = task.ahead;
-  float* const totals = task.out;
-  KFLASH_EACH(i, Rows * kTileVectors) store(totals + i * kLanes, Floats{});
+  Floats totals[Rows * kTileVectors];
+  KFLASH_EACH(i, Rows * kTileVectors) totals[i] = Floats{};
   for (int groups = task.inputs / task.rounding.group; groups; --groups) {
     const char* header = weights;
     weights += header_bytes;
@@ -112,11 +114,13 @@ void tile_rows(const TileProduct& task) {
       blocks += Rows * block_bytes(Block);
     }
   }
+  float* const out = task.out;
+  KFLASH_EACH(i, Rows * kTileVectors) store(out + i * kLanes, totals[i]);
 }
 
 void tile_product(const TileProduct& task) {
   const auto [bits, group, block] = task.rounding;
-  if (bits == 8) return tile_rows<8, 32, kPanelRows>(task);
+  if (bits == 8) return tile_rows<8, 32, kFewRows>(task);
   block == 64 ? tile_rows<4, 64, kPanelRows>(task) : tile_rows<4, 32, kPanelRows>(task);
 }
 
