@@ -24,6 +24,7 @@ class Settings:
     speculation: Speculation = field(default_factory=Speculation)
     sampling: Sampling | None = None  # None: what the model recommends
     system_prompt: str = ""
+    max_tokens: int = 0  # the longest reply; 0 is no limit
     theme: ThemeMode = "system"
     text_zoom: int = 100  # percent
     tint_drafted: bool = False
@@ -36,6 +37,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_range("The text zoom", self.text_zoom, 50, 300)
+        check_range("The reply length", self.max_tokens, 0, 10_000_000)
         check_range("The port", self.api_port, 1, 65535)
 
 

@@ -22,11 +22,12 @@ from app.engine.drafters.draft_model import DraftModel, DraftModelState
 from app.engine.drafters.protocol import Candidates, TokenPath
 from app.engine.events import Event, Finished, Round, Started
 from app.engine.generation import Request
-from app.engine.jobs import Generate, Prompt, Turn
+from app.engine.jobs import Generate, Prompt
 from app.engine.kernels import choose_kernels
 from app.engine.model.loading import load_model
 from app.engine.options import Checkpoint, Sampling, Speculation
 from app.engine.scheduler import Scheduler
+from app.messages import Message
 from app.models.resolve import find_model
 
 E = TypeVar("E", bound=Event)
@@ -57,13 +58,13 @@ class Contender:
     speculation: Speculation
     sampling: Sampling = field(default_factory=Sampling)
     events: list[Event] = field(default_factory=list)  # of the latest reply
-    chat: tuple[Turn, ...] = ()  # comes before each prompt, and stays cached
+    chat: tuple[Message, ...] = ()  # comes before each prompt, and stays cached
 
     def write(self, text: str, tokens: int) -> Iterator[int]:
         if not self.chat:
             self.scheduler.forget_text()
         self.events = []
-        prompt = Prompt((*self.chat, Turn("user", text)))
+        prompt = Prompt((*self.chat, Message.of("user", text)))
         job = Generate(prompt, self.sampling, self.speculation, tokens, ignore_eos=True)
         self.scheduler.start(Request(0, job, self.events.append))
         (reply,) = self.scheduler.replies
@@ -106,7 +107,7 @@ def llama_writers(base: Scheduler, target: Checkpoint, drafter: Checkpoint) -> d
     from benchmarks.llama_peer import Llama, by_draft_model, by_lookup
 
     def tokens_of(text: str) -> list[int]:
-        return base.prompter.render(Prompt((Turn("user", text),))).tokens
+        return base.prompter.render(Prompt((Message.of("user", text),))).tokens
 
     def writer(propose: llama_peer.Propose | None) -> Writer:
         llama = Llama(target, "Q4_0")
@@ -188,7 +189,7 @@ def print_rounds(rounds: dict[str, list[Round]]) -> None:
 
 def long_context(base: Scheduler, tokens: int) -> None:
     """Each contender reads the chat once; every prompt after that is a follow-up."""
-    chat = (Turn("user", long_text(base, 4096)), Turn("assistant", "I have read it."))
+    chat = (Message.of("user", long_text(base, 4096)), Message.of("assistant", "I have read it."))
     off, on = (Contender(base.scratch(Budget()), how, chat=chat).warmed() for how in (OFF, ON))
     first = of(Finished, on.events)[0].stats
     print(f"reading {first.prompt_tokens} tokens: {first.ttft_ms / 1000:.1f} s")

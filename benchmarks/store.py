@@ -104,7 +104,7 @@ def at_scale(root: Path) -> None:
         first, last = statistics.median(times[:500]), statistics.median(times[-500:])
         print(f"save a round: {first:.2f} ms at first, {last:.2f} ms at 50,000 characters")
         print(f"slowest of those saves: {max(times):.1f} ms")
-        reply.finish("stop")
+        reply.end("stop").save()
         store.delete(chat)
 
 

@@ -13,6 +13,7 @@ from itertools import count
 from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication
 
+from app.messages import Message, Text
 from app.ui.theme import Themes
 from app.ui.transcript.entry import Entry
 from app.ui.transcript.view import BATCH_MS, Transcript
@@ -64,9 +65,11 @@ def painted_ms(action: Callable[[], object]) -> float:
 
 def time_long_chat(transcript: Transcript) -> None:
     entries = [
-        Entry(n, "assistant", ANSWER.format(n=n), model="Model", speed=40, ending="stop")
+        Entry(
+            n, Message.of("assistant", ANSWER.format(n=n)), model="Model", speed=40, ending="stop"
+        )
         if n % 2
-        else Entry(n, "user", SENTENCE.format(n=n))
+        else Entry(n, Message.of("user", SENTENCE.format(n=n)))
         for n in range(MESSAGES)
     ]
     for turn in ("the first chat of a launch", "a later one"):
@@ -87,7 +90,7 @@ def time_long_chat(transcript: Transcript) -> None:
 
 def token_times(transcript: Transcript, text: str, start: int) -> Iterator[float]:
     def show(token: str) -> None:
-        transcript.append_text(0, token)
+        transcript.append(0, [Text(token)])
         transcript.flush()
 
     for at in range(start, start + TIMED_TOKENS * TOKEN_CHARACTERS, TOKEN_CHARACTERS):
@@ -102,7 +105,7 @@ def time_tokens(transcript: Transcript) -> None:
         means, opening = [], 0.0
         for start in (0, 3000, len(text) - TIMED_TOKENS * TOKEN_CHARACTERS):
             painted_ms(partial(transcript.set_entries, []))
-            entry = Entry(0, "assistant", text[:start], streaming=True)
+            entry = Entry(0, Message.of("assistant", text[:start]), streaming=True)
             opening = painted_ms(partial(transcript.set_entries, [entry]))
             means.append(statistics.mean(token_times(transcript, text, start)))
         print(f"{name:22}" + "".join(f"{mean:12.2f}" for mean in means) + f"{opening:13.0f}")

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from app.engine.events import Finished, Started
-from app.engine.reasoning import ReasoningStream, Split, split_reasoning
+from app.messages import Part, Reasoning, Text
 
 Json = dict[str, Any]
 
@@ -21,7 +21,7 @@ class Completion:
         }
 
     def whole(self, finished: Finished) -> Json:
-        parts = _fields(split_reasoning(finished.text, self._started.in_reasoning))
+        parts = _fields(finished.parts)
         message = {"role": "assistant", "content": "", "refusal": None} | parts
         return self._identity | {
             "object": "chat.completion",
@@ -30,7 +30,7 @@ class Completion:
         }
 
     async def chunks(
-        self, pieces: AsyncIterator[str | Finished], include_usage: bool
+        self, pieces: AsyncIterator[tuple[Part, ...] | Finished], include_usage: bool
     ) -> AsyncIterator[Json]:
         base = self._identity | {"object": "chat.completion.chunk"}
         if include_usage:
@@ -40,11 +40,8 @@ class Completion:
             return base | {"choices": [_choice(finish_reason) | {"delta": delta}]}
 
         yield chunk({"role": "assistant", "content": ""})
-        splitter, seen = ReasoningStream(self._started.in_reasoning), 0
         async for piece in pieces:
-            text = piece if isinstance(piece, str) else piece.text[seen:]
-            seen += len(text)
-            if delta := _fields(splitter.feed(text, last=isinstance(piece, Finished))):
+            if delta := _fields(piece.last_deltas if isinstance(piece, Finished) else piece):
                 yield chunk(delta)
             if isinstance(piece, Finished):
                 yield chunk({}, piece.reason)
@@ -65,6 +62,13 @@ def _choice(finish_reason: str | None) -> Json:
     return {"index": 0, "logprobs": None, "finish_reason": finish_reason}
 
 
-def _fields(split: Split) -> Json:
-    parts = {"reasoning_content": split.reasoning, "content": split.answer}
-    return {name: text for name, text in parts.items() if text}
+def _fields(parts: tuple[Part, ...]) -> Json:
+    """Parts of one kind are joined with nothing between, so that chunks add up to the whole."""
+    kinds = {"reasoning_content": Reasoning, "content": Text}
+    texts = {
+        name: "".join(
+            part.text for part in parts if isinstance(part, Text | Reasoning) and type(part) is kind
+        )
+        for name, kind in kinds.items()
+    }
+    return {name: text for name, text in texts.items() if text}

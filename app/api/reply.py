@@ -9,8 +9,10 @@ from app.api.errors import ApiError
 from app.engine.events import Event, Failed, FinalEvent, Finished, Round, Started
 from app.engine.jobs import Generate
 from app.engine.worker import Worker
+from app.messages import Part
 
-Item = str | Started | FinalEvent
+Deltas = tuple[Part, ...]
+Item = Deltas | Started | FinalEvent
 
 
 class Reply:
@@ -29,9 +31,9 @@ class Reply:
             raise _failure(item)
         return item
 
-    async def pieces(self) -> AsyncIterator[str | Finished]:
-        """The text as it comes if the reply is streamed, then `Finished`; or raises ApiError."""
-        while isinstance(item := await self._items.get(), str):
+    async def pieces(self) -> AsyncIterator[Deltas | Finished]:
+        """Deltas as they come if the reply is streamed, then `Finished`; or raises ApiError."""
+        while isinstance(item := await self._items.get(), tuple):
             yield item
         if not isinstance(item, Finished) or item.reason == "cancelled":
             raise _failure(item)
@@ -41,8 +43,8 @@ class Reply:
         """Runs on the worker's thread."""
         if isinstance(event, Started | FinalEvent):
             self._post(event)
-        elif isinstance(event, Round) and event.text and self._streamed:
-            self._post(event.text)
+        elif isinstance(event, Round) and event.deltas and self._streamed:
+            self._post(event.deltas)
 
     def _post(self, item: Item) -> None:
         with suppress(RuntimeError):  # the loop has closed, so no one is left to tell

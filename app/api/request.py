@@ -1,7 +1,7 @@
 """From the body of a chat completion request to the worker's job."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from http import HTTPStatus
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -17,13 +17,20 @@ from pydantic import (
 from pydantic_core import PydanticCustomError, from_json
 
 from app.api.errors import ApiError
-from app.engine.jobs import Generate, Prompt, Turn
-from app.engine.options import Sampling
+from app.engine.jobs import Generate, Prompt
+from app.engine.options import Effort, Sampling
+from app.engine.text.splitting import split
+from app.messages import Message, Part, Reasoning, Text
 
 Neutral = Mapping[str, tuple[object, ...]]
 
 _UNSUPPORTED = "unsupported_parameter"
-_SAMPLING_FIELDS = {"temperature", "top_p", "top_k", "min_p", "repetition_penalty", "seed"}
+_SAMPLING_FIELDS = {each.name for each in fields(Sampling)}
+_NO_PENALTIES: dict[str, Any] = {
+    "repetition_penalty": 1,
+    "presence_penalty": 0,
+    "frequency_penalty": 0,
+}
 _ENOUGH_TOKENS = 10_000_000  # clients send the largest integer to mean no limit
 
 
@@ -32,11 +39,19 @@ class Served:
     """The loaded model, and what applies where a request says nothing."""
 
     name: str
-    sampling: Sampling
+    sampling: Sampling  # the model's own values, or those in settings
     thinking: bool | None = None
     system_prompt: str = ""
     max_tokens: int | None = None
     ignore_eos: bool = False
+    thinking_sampling: Sampling | None = None  # in place of `sampling` while the model thinks
+    flags: Mapping[str, Any] = field(default_factory=dict)  # sampling values given to `serve`
+
+    def sampling_for(self, thinking: bool | None, asked: Mapping[str, Any]) -> Sampling:
+        """Whoever names their own sampling gets no penalty that they did not ask for."""
+        usual = (thinking is not False and self.thinking_sampling) or self.sampling
+        named = {**self.flags, **asked}
+        return replace(usual, **(_NO_PENALTIES if named.keys() - {"seed"} else {}) | named)
 
 
 def _unsupported(what: str) -> PydanticCustomError:
@@ -88,13 +103,22 @@ def _as_list(stop: object) -> object:
     return [stop] if isinstance(stop, str) else stop
 
 
-class Message(_Object):
+class ChatMessage(_Object):
     neutral: ClassVar[Neutral] = {"tool_calls": ([],), "annotations": ([],)}
-    # Clients send replies back whole, and a chat template leaves past reasoning out anyway.
-    inert = ("name", "reasoning_content")
+    inert = ("name",)
 
     role: Annotated[Literal["system", "user", "assistant"], BeforeValidator(_refuse_tool_roles)]
     content: Annotated[str, BeforeValidator(_join_parts)]
+    reasoning_content: str = ""
+
+    def to_message(self) -> Message:
+        if self.role != "assistant":
+            return Message(self.role, (Text(self.content),))
+        # Some clients send the reasoning back inside the content, with its tags.
+        parts: tuple[Part, ...] = split(self.content) or (Text(""),)
+        if self.reasoning_content:
+            parts = (Reasoning(self.reasoning_content), Text(self.content))
+        return Message(self.role, parts)
 
 
 class StreamOptions(_Object):
@@ -105,7 +129,6 @@ class StreamOptions(_Object):
 
 class ChatRequest(_Object):
     neutral: ClassVar[Neutral] = {
-        "frequency_penalty": (0,),
         "function_call": ("none", "auto"),
         "functions": ([],),
         "logit_bias": ({},),
@@ -113,7 +136,6 @@ class ChatRequest(_Object):
         "modalities": (["text"],),
         "n": (1,),
         "parallel_tool_calls": (False, True),
-        "presence_penalty": (0,),
         "response_format": ({"type": "text"},),
         "store": (False,),
         "tool_choice": ("none", "auto"),
@@ -123,7 +145,7 @@ class ChatRequest(_Object):
     inert = ("metadata", "prompt_cache_key", "safety_identifier", "service_tier", "user")
 
     model: str = ""  # there is one, and the answer names it
-    messages: list[Message] = Field(min_length=1, fail_fast=True)
+    messages: list[ChatMessage] = Field(min_length=1, fail_fast=True)
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
     max_tokens: PositiveInt | None = None
@@ -133,25 +155,28 @@ class ChatRequest(_Object):
         Field(max_length=64),
         BeforeValidator(_as_list),
     ] = []
-    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = None
+    reasoning_effort: Effort | None = None
     temperature: float | None = None
     top_p: float | None = None
     top_k: int | None = None
     min_p: float | None = None
     repetition_penalty: float | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
     seed: int | None = None
 
     def to_job(self, served: Served) -> Generate:
         """Raises UserError for a value out of range."""
-        turns = tuple(Turn(message.role, message.content) for message in self.messages)
-        if served.system_prompt and turns[0].role != "system":
-            turns = (Turn("system", served.system_prompt), *turns)
+        messages = tuple(message.to_message() for message in self.messages)
+        if served.system_prompt and messages[0].role != "system":
+            messages = (Message.of("system", served.system_prompt), *messages)
         effort = self.reasoning_effort
+        thinking = effort != "none" if effort else served.thinking
         chosen = self.model_dump(include=_SAMPLING_FIELDS, exclude_none=True)
         limit = self.max_completion_tokens or self.max_tokens or served.max_tokens
         return Generate(
-            Prompt(turns, thinking=effort != "none" if effort else served.thinking),
-            replace(served.sampling, **chosen),
+            Prompt(messages, thinking, effort),
+            served.sampling_for(thinking, chosen),
             max_tokens=limit and min(limit, _ENOUGH_TOKENS),
             stop=tuple(self.stop),
             ignore_eos=served.ignore_eos,

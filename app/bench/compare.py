@@ -14,10 +14,11 @@ from app.bench.trial import Trial, run_trial
 from app.engine.budget.budget import Budget
 from app.engine.chip import chip_name
 from app.engine.events import Stage
-from app.engine.jobs import Generate, Prompt, Report, Turn
+from app.engine.jobs import Generate, Prompt, Report
 from app.engine.options import MAX_ROWS, Speculation
 from app.engine.scheduler import Scheduler
 from app.errors import TooLongError, UserError
+from app.messages import Message
 
 _WIDE = Mode("wide", Speculation(rows=MAX_ROWS))
 _WIDE_TOKENS = 24
@@ -92,7 +93,7 @@ class _Bench:
 
     def _warm_up(self, mode: Mode, budget: Budget) -> Budget:
         """Compiles the kernels and lets the budget measure its costs, on text of its own."""
-        prompts = [Prompt((Turn("user", text),)) for text in _WARM_UP_PROMPTS]
+        prompts = [Prompt((Message.of("user", text),)) for text in _WARM_UP_PROMPTS]
         prompts = prompts[: self._plan.concurrent if mode.together else 1]
         tokens = min(self._plan.max_tokens, _WARM_UP_TOKENS if mode.speculation.enabled else 4)
         self._run(Stage("warming_up"), prompts, mode, budget, tokens)

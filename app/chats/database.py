@@ -24,6 +24,10 @@ class DamagedError(StoreError):
     """The file is not a sound store."""
 
 
+class RowDamagedError(Exception):
+    """A row does not match its checksum. A transaction turns this into a DamagedError."""
+
+
 class LockedError(StoreError):
     """Another process is writing."""
 
@@ -49,7 +53,7 @@ def connect(path: Path, mode: str = "mode=rwc") -> sqlite3.Connection:
 def explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ValidationError, UnicodeDecodeError) as error:
+    except (RowDamagedError, ValidationError, UnicodeDecodeError) as error:
         raise _damaged(path) from error
     except sqlite3.DatabaseError as error:
         if isinstance(error, sqlite3.ProgrammingError):

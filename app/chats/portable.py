@@ -2,26 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from pydantic import ConfigDict, with_config
+from app.chats.records import ChatOptions, Draft, Reply
+from app.messages import Message
 
-from app.chats.records import Attachment, ChatOptions, Draft, Reply, Speaker
 
-
-@dataclass(frozen=True)
-class PortableMessage:
+@dataclass(frozen=True, kw_only=True)
+class PortableMessage(Message):
     id: str
     parent: str | None
-    role: Speaker
-    text: str
     created: float
-    attachments: tuple[Attachment, ...] = ()
     reply: Reply | None = None
     rounds: bytes | None = None
 
 
-@with_config(
-    ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="strings")
-)
 @dataclass(frozen=True)
 class PortableChat:
     id: str

@@ -44,7 +44,7 @@ _OUTLINE_1 = (
     *("drafted_chars", "rule", "rate", "plain_ms", "draft_ms", "verify_ms", "commit_ms"),
 )
 _OUTLINE = (*_OUTLINE_1, "reason", "wait_ms")
-_NOT_EXPORTED = ("wait_ms", "recorded_reason")
+_NOT_EXPORTED = ("wait_ms", "recorded_reason", "deltas")
 
 
 class Figures:
@@ -131,9 +131,9 @@ class Recording:
         self._text.seek(0, io.SEEK_END)
         return text
 
-    def drafted_spans(self) -> list[tuple[int, int]]:
-        """The [start, end) ranges of the reply's text that accepted drafts wrote."""
-        rounds = zip(self.figures.starts, self.figures.drafted_chars, strict=True)
+    def drafted_spans(self, since: int = 0) -> list[tuple[int, int]]:
+        """The [start, end) ranges of the text that accepted drafts wrote, from a round on."""
+        rounds = zip(self.figures.starts[since:], self.figures.drafted_chars[since:], strict=True)
         return [(self._start + at, self._start + at + chars) for at, chars in rounds if chars]
 
     def json_lines(self) -> Iterator[str]:

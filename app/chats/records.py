@@ -4,18 +4,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from app.engine.events import ReplyStats
-from app.engine.options import Sampling
+from app.engine.options import Effort, Sampling
+from app.messages import Attachment, Message
 
-Speaker = Literal["user", "assistant"]
 Ending = Literal["stop", "length", "cancelled", "interrupted", "failed"]
-
-
-@dataclass(frozen=True)
-class Attachment:
-    name: str
-    text: str
-    notices: tuple[str, ...] = ()  # what could not be read, in whole sentences
-    pages: tuple[int, ...] = ()  # the offset in `text` at which each page or slide begins
 
 
 @dataclass(frozen=True)
@@ -31,6 +23,8 @@ class ChatOptions:
     system_prompt: str | None = None
     sampling: Sampling | None = None
     thinking: bool | None = None
+    effort: Effort | None = None
+    max_tokens: int | None = None  # the longest reply; 0 is no limit
 
 
 @dataclass(frozen=True)
@@ -51,17 +45,17 @@ class Reply:
     ending: Ending | None = None  # None: still being written, or typed or imported
     error: str = ""
     stats: ReplyStats | None = None
-    in_reasoning: bool = False  # the template opened a <think> block before the text
+    in_reasoning: bool = False  # the template opened the reasoning, so the text has no first tag
+    repeated: bool = False  # it was stopped because it went round in circles
 
 
-@dataclass(frozen=True)
-class Message:
+@dataclass(frozen=True, kw_only=True)
+class SavedMessage(Message):
+    """A message with its place in a stored chat."""
+
     id: int
     parent: int | None
-    role: Speaker
-    text: str
     created: float
-    attachments: tuple[Attachment, ...] = ()
     reply: Reply | None = None  # set on every assistant's message
     siblings: tuple[int, ...] = ()  # its versions, itself included, oldest first
     has_rounds: bool = False

@@ -3,16 +3,19 @@
 import json
 import sqlite3
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from app.chats import search
+from app.chats import checksums, layout, search
+from app.chats.checksums import sound
 from app.chats.portable import PortableChat, PortableMessage
-from app.chats.records import Attachment, Chat, ChatOptions, Draft, Reply
+from app.chats.records import Chat, ChatOptions, Draft, Reply
 from app.chats.text import tidy_title, well_formed
 from app.errors import UserError
+from app.messages import Message, Part, extended
 
 T = TypeVar("T")
 
@@ -45,18 +48,20 @@ def _existing(cursor: sqlite3.Cursor, what: str) -> sqlite3.Row:
     row: sqlite3.Row | None = cursor.fetchone()
     if row is None:
         raise UserError(f"That {what} no longer exists.")
-    return row
+    return sound(row)
 
 
 def as_chat(row: sqlite3.Row) -> Chat:
-    options = decode(ChatOptions, row["options"])
+    options = decode(ChatOptions, sound(row)["options"])
     return Chat(
         row["id"], row["title"], row["created"], row["updated"], bool(row["pinned"]), options
     )
 
 
-def attachments_of(row: sqlite3.Row) -> tuple[Attachment, ...]:
-    return decode(tuple[Attachment, ...], row["attachments"]) if row["attachments"] else ()
+def parts_of(
+    db: sqlite3.Connection, row: sqlite3.Row, tail: Iterable[Part] = ()
+) -> tuple[Part, ...]:
+    return extended(layout.read_parts(db, row["chat"], row["text"], row["layout"]), tail)
 
 
 def reply_of(row: sqlite3.Row) -> Reply | None:
@@ -65,12 +70,16 @@ def reply_of(row: sqlite3.Row) -> Reply | None:
 
 def insert_chat(db: sqlite3.Connection, chat: PortableChat) -> int:
     title = tidy_title(chat.title)
-    cursor = db.execute(
-        "INSERT INTO chats (uid, title, created, updated, pinned, options)"
-        " VALUES (?, ?, ?, ?, ?, ?)",
-        (chat.id, title, chat.created, chat.updated, chat.pinned, encode(chat.options)),
+    row = checksums.add(
+        db,
+        "chats",
+        uid=chat.id,
+        title=title,
+        created=chat.created,
+        updated=chat.updated,
+        pinned=chat.pinned,
+        options=encode(chat.options),
     )
-    row = cursor.lastrowid or 0
     search.add(db, "title_index", row, title)
     return row
 
@@ -78,81 +87,105 @@ def insert_chat(db: sqlite3.Connection, chat: PortableChat) -> int:
 def insert_message(
     db: sqlite3.Connection, chat: int, parent: int | None, message: PortableMessage
 ) -> int:
-    text = well_formed(message.text)
-    reply = encode(message.reply or Reply()) if message.role == "assistant" else None
-    attachments = encode(message.attachments) if message.attachments else None
-    cursor = db.execute(
-        "INSERT INTO messages (chat, uid, parent, role, created, reply, text, attachments)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        (chat, message.id, parent, message.role, message.created, reply, text, attachments),
+    text, parts = layout.lay_out(db, chat, message.parts)
+    row = checksums.add(
+        db,
+        "messages",
+        chat=chat,
+        uid=message.id,
+        parent=parent,
+        role=message.role,
+        created=message.created,
+        reply=encode(message.reply or Reply()) if message.role == "assistant" else None,
+        text=text,
+        layout=parts,
     )
-    row = cursor.lastrowid or 0
     search.add(db, "message_index", row, text)
+    if names := attached_names(message):
+        search.add(db, "name_index", row, names)
     if message.rounds is not None:
         set_rounds(db, row, message.rounds)
     return row
 
 
+def attached_names(message: Message) -> str:
+    return well_formed("\n".join(each.name for each in message.attachments))
+
+
 def set_title(db: sqlite3.Connection, chat: int, title: str) -> None:
     search.remove(db, "title_index", chat, chat_row(db, chat)["title"])
     title = tidy_title(title)
-    db.execute("UPDATE chats SET title = ? WHERE id = ?", (title, chat))
+    checksums.update(db, "chats", chat, title=title)
     search.add(db, "title_index", chat, title)
 
 
-def set_text(db: sqlite3.Connection, message: int, text: str) -> None:
-    search.remove(db, "message_index", message, message_row(db, message)["text"])
-    text = well_formed(text)
-    db.execute("UPDATE messages SET text = ? WHERE id = ?", (text, message))
-    db.execute("DELETE FROM parts WHERE message = ?", (message,))
+def set_parts(db: sqlite3.Connection, message: int, parts: Iterable[Part]) -> None:
+    """Of a reply, whose attachments do not change."""
+    row = message_row(db, message)
+    search.remove(db, "message_index", message, row["text"])
+    text, laid_out = layout.lay_out(db, row["chat"], parts)
+    checksums.update(db, "messages", message, text=text, layout=laid_out)
+    db.execute("DELETE FROM tails WHERE message = ?", (message,))
     search.add(db, "message_index", message, text)
 
 
 def set_reply(db: sqlite3.Connection, message: int, reply: Reply) -> None:
-    db.execute("UPDATE messages SET reply = ? WHERE id = ?", (encode(reply), message))
+    checksums.update(db, "messages", message, reply=encode(reply))
 
 
 def rounds_of(db: sqlite3.Connection, message: int) -> bytes | None:
-    row = db.execute("SELECT packed FROM rounds WHERE message = ?", (message,)).fetchone()
-    return bytes(row[0]) if row else None
+    row = db.execute("SELECT * FROM rounds WHERE message = ?", (message,)).fetchone()
+    return bytes(sound(row)["packed"]) if row else None
 
 
 def set_rounds(db: sqlite3.Connection, message: int, packed: bytes) -> None:
-    db.execute("INSERT OR REPLACE INTO rounds VALUES (?, ?)", (message, packed))
+    checksums.put(db, "rounds", message=message, packed=packed)
 
 
 def draft_of(db: sqlite3.Connection, chat: int) -> Draft:
-    row = db.execute("SELECT draft FROM drafts WHERE chat = ?", (chat,)).fetchone()
-    return decode(Draft, row[0]) if row else Draft()
+    if (row := db.execute("SELECT * FROM drafts WHERE chat = ?", (chat,)).fetchone()) is None:
+        return Draft()
+    stored = json.loads(sound(row)["draft"])
+    attached = Message("user", layout.from_entries(db, chat, "", stored["attachments"]))
+    return Draft(stored["text"], attached.attachments)
 
 
 def set_draft(db: sqlite3.Connection, chat: int, draft: Draft) -> None:
     if draft.text or draft.attachments:
-        db.execute("INSERT OR REPLACE INTO drafts VALUES (?, ?)", (chat, encode(draft)))
+        attachments = json.loads(layout.lay_out(db, chat, draft.attachments)[1] or "[]")
+        stored = encode({"text": draft.text, "attachments": attachments})
+        checksums.put(db, "drafts", chat=chat, draft=stored)
     else:
         db.execute("DELETE FROM drafts WHERE chat = ?", (chat,))
+    layout.drop_unused_pictures(db, chat)
 
 
-def loose_ends(db: sqlite3.Connection) -> defaultdict[int, str]:
-    """For each unfinished reply, the text that follows what its row holds."""
-    parts = defaultdict(list)
-    for message, text in db.execute("SELECT message, text FROM parts ORDER BY id"):
-        parts[message].append(text)
-    return defaultdict(str, {message: "".join(texts) for message, texts in parts.items()})
+def add_tail(db: sqlite3.Connection, message: int, deltas: Iterable[Part]) -> None:
+    """Appending a row costs the same however long the reply has grown."""
+    if found := db.execute("SELECT chat FROM messages WHERE id = ?", (message,)).fetchone():
+        text, laid_out = layout.lay_out(db, found[0], deltas)
+        checksums.add(db, "tails", message=message, text=text, layout=laid_out)
 
 
-def join_loose_ends(db: sqlite3.Connection) -> None:
+def tails(db: sqlite3.Connection) -> defaultdict[int, list[Part]]:
+    """For each unfinished reply, the deltas that follow what its row holds."""
+    deltas = defaultdict[int, list[Part]](list)
+    for row in map(sound, db.execute("SELECT * FROM tails ORDER BY id")):
+        deltas[row["message"]] += layout.read_parts(db, NEW_CHAT, row["text"], row["layout"])
+    return deltas
+
+
+def join_tails(db: sqlite3.Connection) -> None:
     """Makes interrupted replies searchable. It changes no text, so a live reply is unharmed."""
-    for message, end in loose_ends(db).items():
-        set_text(db, message, message_row(db, message)["text"] + end)
+    for message, tail in tails(db).items():
+        set_parts(db, message, parts_of(db, message_row(db, message), tail))
 
 
 def erase_chat(db: sqlite3.Connection, chat: int) -> None:
-    for message, text in db.execute("SELECT id, text FROM messages WHERE chat = ?", (chat,)):
-        search.remove(db, "message_index", message, text)
+    for row in map(sound, db.execute("SELECT * FROM messages WHERE chat = ?", (chat,))):
+        search.remove(db, "message_index", row["id"], row["text"])
+        if names := attached_names(Message(row["role"], parts_of(db, row))):
+            search.remove(db, "name_index", row["id"], names)
     search.remove(db, "title_index", chat, chat_row(db, chat)["title"])
-    db.execute(
-        "DELETE FROM parts WHERE message IN (SELECT id FROM messages WHERE chat = ?)", (chat,)
-    )
-    set_draft(db, chat, Draft())
     db.execute("DELETE FROM chats WHERE id = ?", (chat,))
+    set_draft(db, chat, Draft())

@@ -11,7 +11,7 @@ from app.chats.limits import QUERY_CHARS
 from app.chats.records import Hit
 from app.chats.text import one_line
 
-Index = Literal["message_index", "title_index"]
+Index = Literal["message_index", "title_index", "name_index"]
 
 MOST_CANDIDATES = 3_000  # bounds the time of a query that the index cannot narrow down
 SNIPPET_BEFORE, SNIPPET_AFTER = 24, 100
@@ -27,7 +27,7 @@ _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
 _MESSAGES = """
     SELECT chats.id, title, messages.id, messages.text FROM {source}
-    CROSS JOIN chats ON chats.id = messages.chat WHERE deleted IS NULL {rest}"""
+    CROSS JOIN chats ON chats.id = messages.chat WHERE chats.deleted IS NULL {rest}"""
 _MATCHING_MESSAGES = _MESSAGES.format(
     source="message_index(?) CROSS JOIN messages ON messages.id = message_index.rowid",
     rest="ORDER BY message_index.rowid DESC LIMIT ?",

@@ -10,17 +10,18 @@ from pathlib import Path
 from typing import Self
 
 from app import paths
-from app.chats import rows, search
+from app.chats import checksums, rows, search
 from app.chats.backups import BackupThread, backup_of, is_small, refresh_backup
 from app.chats.branches import Branches
 from app.chats.database import StoreError
 from app.chats.limits import check_message
 from app.chats.opening import opened
 from app.chats.portable import PortableChat, PortableMessage
-from app.chats.records import Attachment, Chat, ChatOptions, Draft, Hit, Message, Reply, Speaker
+from app.chats.records import Chat, ChatOptions, Draft, Hit, Reply, SavedMessage
 from app.chats.replies import ReplyWriter
 from app.chats.text import auto_title
 from app.errors import UserError
+from app.messages import Message, Part
 
 UNDO_SECONDS = 24 * 3600  # for deletions that a crash kept `close` from making final
 
@@ -37,7 +38,7 @@ class ChatStore:
         self._live: set[int] = set()
         self._deleted: set[int] = set()
         with suppress(StoreError), self.database.writing(wait=False) as db:
-            rows.join_loose_ends(db)
+            rows.join_tails(db)
 
     def __enter__(self) -> Self:
         return self
@@ -100,11 +101,11 @@ class ChatStore:
         with self.database.writing() as db:
             rows.set_draft(db, chat or rows.NEW_CHAT, draft)
 
-    def branch(self, chat: int) -> list[Message]:
+    def branch(self, chat: int) -> list[SavedMessage]:
         with self.database.reading() as db:
-            branches, ends = Branches(db, chat), rows.loose_ends(db)
+            branches, tails = Branches(db, chat), rows.tails(db)
             return [
-                self._message(db, message, branches, ends[message])
+                self._message(db, message, branches, tails[message])
                 for message in branches.path_to(rows.chat_row(db, chat)["leaf"])
             ]
 
@@ -116,30 +117,24 @@ class ChatStore:
         if message not in shown:
             self._set(chat, "leaf", branches.newest_leaf_under(message))
 
-    def add_message(
-        self,
-        chat: int,
-        parent: int | None,
-        role: Speaker,
-        text: str,
-        attachments: Sequence[Attachment] = (),
-    ) -> int:
+    def add_message(self, chat: int, parent: int | None, message: Message) -> int:
         """An edit is a new message under the old one's parent."""
-        check_message(text, len(attachments))
-        return self._add(chat, parent, role, text, tuple(attachments), None)
+        check_message(message.text, len(message.attachments))
+        return self._add(chat, parent, message, None)
 
     def start_reply(self, chat: int, parent: int | None, model: str) -> ReplyWriter:
         reply = Reply(model, "interrupted")
-        return self._writer(self._add(chat, parent, "assistant", "", (), reply), "", reply)
+        return self._writer(self._add(chat, parent, Message("assistant", ()), reply), (), reply)
 
     def continue_reply(self, message: int) -> ReplyWriter:
         with self.database.writing() as db:
-            rows.join_loose_ends(db)
+            rows.join_tails(db)
             row = rows.message_row(db, message)
             reply = replace(rows.reply_of(row) or Reply(), ending="interrupted", error="")
             rows.set_reply(db, message, reply)
-            db.execute("UPDATE chats SET updated = ? WHERE id = ?", (time.time(), row["chat"]))
-        return self._writer(message, row["text"], reply)
+            checksums.update(db, "chats", row["chat"], updated=time.time())
+            parts = rows.parts_of(db, row)
+        return self._writer(message, parts, reply)
 
     def rounds(self, message: int) -> bytes | None:
         with self.database.reading() as db:
@@ -151,43 +146,38 @@ class ChatStore:
 
     def _set(self, chat: int, column: str, value: object) -> None:
         with self.database.writing() as db:
-            db.execute(f"UPDATE chats SET {column} = ? WHERE id = ?", (value, chat))
+            checksums.update(db, "chats", chat, **{column: value})
 
-    def _add(
-        self,
-        chat: int,
-        parent: int | None,
-        role: Speaker,
-        text: str,
-        attachments: tuple[Attachment, ...],
-        reply: Reply | None,
-    ) -> int:
-        now = time.time()
-        message = PortableMessage(uuid.uuid4().hex, None, role, text, now, attachments, reply)
+    def _add(self, chat: int, parent: int | None, message: Message, reply: Reply | None) -> int:
+        now, uid = time.time(), uuid.uuid4().hex
+        new = PortableMessage(
+            message.role, message.parts, id=uid, parent=None, created=now, reply=reply
+        )
         with self.database.writing() as db:
-            if not rows.chat_row(db, chat)["title"] and role == "user":
-                rows.set_title(db, chat, auto_title(text, attachments))
+            if not rows.chat_row(db, chat)["title"] and message.role == "user":
+                rows.set_title(db, chat, auto_title(message.text, message.attachments))
             if parent is not None and rows.message_row(db, parent)["chat"] != chat:
                 raise UserError("That message belongs to another chat.")
-            added = rows.insert_message(db, chat, parent, message)
-            db.execute("UPDATE chats SET leaf = ?, updated = ? WHERE id = ?", (added, now, chat))
+            added = rows.insert_message(db, chat, parent, new)
+            checksums.update(db, "chats", chat, leaf=added, updated=now)
         return added
 
-    def _writer(self, message: int, text: str, reply: Reply) -> ReplyWriter:
+    def _writer(self, message: int, parts: tuple[Part, ...], reply: Reply) -> ReplyWriter:
         self._live.add(message)
-        return ReplyWriter(self.database, message, text, reply, self._live.discard)
+        return ReplyWriter(self.database, message, parts, reply, self._live.discard)
 
-    def _message(self, db: sqlite3.Connection, id: int, branches: Branches, end: str) -> Message:
+    def _message(
+        self, db: sqlite3.Connection, id: int, branches: Branches, tail: Sequence[Part]
+    ) -> SavedMessage:
         row = rows.message_row(db, id)
         reply = rows.reply_of(row)
         recorded = db.execute("SELECT 1 FROM rounds WHERE message = ?", (id,)).fetchone()
-        return Message(
+        return SavedMessage(
+            row["role"],
+            rows.parts_of(db, row, tail),
             id=id,
             parent=row["parent"],
-            role=row["role"],
-            text=row["text"] + end,
             created=row["created"],
-            attachments=rows.attachments_of(row),
             reply=replace(reply, ending=None) if reply and id in self._live else reply,
             siblings=branches.siblings(id),
             has_rounds=recorded is not None,

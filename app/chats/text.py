@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from app.chats.limits import TITLE_CHARS
-from app.chats.records import Attachment
+from app.messages import Attachment
 
 AUTO_TITLE_CHARS = 48
 _BLANKS = re.compile(r"(?:\x1b\[[0-9;]*m|[\s\x00-\x1f\x7f])++")  # terminal colours too
@@ -38,11 +38,3 @@ def auto_title(text: str, attachments: Sequence[Attachment] = ()) -> str:
         return title
     space = title.rfind(" ", AUTO_TITLE_CHARS // 2, AUTO_TITLE_CHARS + 1)
     return title[: space if space > 0 else AUTO_TITLE_CHARS].rstrip(" ,;:") + "…"
-
-
-def fenced(text: str, language: str = "") -> str:
-    """A Markdown code block that nothing in `text` can close."""
-    longest = max(map(len, re.findall(r"`+", text)), default=0)
-    fence = "`" * max(3, longest + 1)
-    body = text.removesuffix("\n")
-    return f"{fence}{language}\n{body}\n{fence}"

@@ -3,7 +3,7 @@
 import sqlite3
 from typing import Literal
 
-from app.chats import rows
+from app.chats import checksums, rows
 from app.chats.portable import PortableChat, PortableMessage
 from app.chats.records import Reply
 
@@ -16,18 +16,17 @@ def chat_ids(db: sqlite3.Connection) -> list[int]:
 
 def dump(db: sqlite3.Connection, chat: int) -> PortableChat:
     header = rows.chat_row(db, chat)
-    ends = rows.loose_ends(db)
+    tails = rows.tails(db)
     uids: dict[int, str] = {}
     messages = []
     for row in db.execute("SELECT * FROM messages WHERE chat = ? ORDER BY id", (chat,)):
         messages.append(
             PortableMessage(
+                checksums.sound(row)["role"],
+                rows.parts_of(db, row, tails[row["id"]]),
                 id=row["uid"],
                 parent=uids.get(row["parent"]),
-                role=row["role"],
-                text=row["text"] + ends[row["id"]],
                 created=row["created"],
-                attachments=rows.attachments_of(row),
                 reply=rows.reply_of(row),
                 rounds=rows.rounds_of(db, row["id"]),
             )
@@ -55,13 +54,11 @@ def merge(db: sqlite3.Connection, chat: PortableChat) -> Outcome:
     if not known:
         rows.set_draft(db, target, chat.draft)
     if not known or (changed and chat.updated >= known["updated"]):
-        db.execute(
-            "UPDATE chats SET leaf = ?, updated = ? WHERE id = ?",
-            (ids.get(chat.leaf), chat.updated, target),
-        )
+        checksums.update(db, "chats", target, leaf=ids.get(chat.leaf), updated=chat.updated)
     if known and known["deleted"] is None:
         return "updated" if changed else "unchanged"
-    db.execute("UPDATE chats SET deleted = NULL WHERE id = ?", (target,))
+    if known:
+        checksums.update(db, "chats", target, deleted=None)
     return "added"
 
 
@@ -70,13 +67,13 @@ def _merge_messages(
 ) -> tuple[dict[str | None, int], bool]:
     known = db.execute("SELECT uid, id FROM messages WHERE chat = ?", (target,))
     ids: dict[str | None, int] = dict(map(tuple, known))
-    ends = rows.loose_ends(db) if ids else {}
+    tails = rows.tails(db) if ids else {}
     changed = False
     for message in chat.messages:
         if message.id not in ids:
             ids[message.id] = rows.insert_message(db, target, ids.get(message.parent), message)
             changed = True
-        elif message.role == "assistant" and ids[message.id] not in ends:
+        elif message.role == "assistant" and ids[message.id] not in tails:
             changed |= _extend(db, ids[message.id], message)
     return ids, changed
 
@@ -86,7 +83,7 @@ def _extend(db: sqlite3.Connection, row: int, message: PortableMessage) -> bool:
     stored = rows.message_row(db, row)["text"]
     if len(message.text) <= len(stored) or not message.text.startswith(stored):
         return False
-    rows.set_text(db, row, message.text)
+    rows.set_parts(db, row, message.parts)
     rows.set_reply(db, row, message.reply or Reply())
     if message.rounds is not None:
         rows.set_rounds(db, row, message.rounds)

@@ -9,14 +9,14 @@ import typer
 
 from app import wording
 from app.chats.limits import MESSAGE_CHARS, check_message
-from app.chats.turns import user_content
 from app.cli.engine import loaded_engine, wait_for
 from app.cli.engine_flags import EngineFlags, with_engine_flags
 from app.cli.status import Status
 from app.engine.events import Event, Finished, ModelInfo, Round, Started
-from app.engine.jobs import Prompt, Turn
-from app.engine.reasoning import THINK_OPEN
+from app.engine.jobs import Prompt
+from app.engine.text.splitting import THINK
 from app.errors import UserError
+from app.messages import Message
 from app.models.defaults import model_defaults
 
 
@@ -33,16 +33,16 @@ def command(
     ] = False,
 ) -> None:
     """Print one reply."""
-    turns = [Turn("system", flags.system_prompt)] if flags.system_prompt else []
+    messages = [Message.of("system", flags.system_prompt)] if flags.system_prompt else []
     status = Status()
-    turns.append(Turn("user", _message(prompt, attach or [], status)))
+    messages.append(_message(prompt, attach or [], status))
     pieces: list[str] = []
 
     def show(event: Event) -> None:
         if isinstance(event, Round):
             pieces.append(event.text)
         elif isinstance(event, Started) and event.in_reasoning:
-            pieces.append(THINK_OPEN)
+            pieces.append(THINK.opener)
         else:
             return
         if not as_json:
@@ -51,7 +51,7 @@ def command(
 
     with loaded_engine(flags, status) as engine:
         thinking = model_defaults(engine.spec.target).thinking
-        job = flags.generate(Prompt(tuple(turns), thinking))
+        job = flags.generate(Prompt(tuple(messages), thinking))
         finished = wait_for(engine.worker, job, status, show)
     assert isinstance(finished, Finished)
     if not as_json:
@@ -62,7 +62,7 @@ def command(
         print(json.dumps(_summary("".join(pieces), finished, engine.info, status.notices)))
 
 
-def _message(prompt: str, files: list[Path], status: Status) -> str:
+def _message(prompt: str, files: list[Path], status: Status) -> Message:
     from app.chats.attachments import read_attachment
 
     text = _read_stdin(status) if prompt == "-" else prompt
@@ -73,7 +73,7 @@ def _message(prompt: str, files: list[Path], status: Status) -> str:
     for attachment in attachments:
         for notice in attachment.notices:
             status.notice(f"{attachment.name}: {notice}")
-    return user_content(text, attachments)
+    return Message.of("user", text, attachments)
 
 
 def _read_stdin(status: Status) -> str:

@@ -17,9 +17,10 @@ from app.cli.engine import loaded_engine, wait_for
 from app.cli.engine_flags import EngineFlags, with_engine_flags
 from app.cli.status import Status
 from app.engine.events import Done
-from app.engine.jobs import Prompt, Turn
+from app.engine.jobs import Prompt
 from app.engine.options import MAX_BATCH, Sampling
 from app.errors import UserError
+from app.messages import Message
 from app.models.defaults import model_defaults
 
 _BATCH_SAMPLING = Sampling(temperature=0.7)  # greedy replies would make the two rules one
@@ -53,13 +54,15 @@ def command(
         raise typer.BadParameter("bench always runs KFlash both on and off; leave --kflash out.")
     status = Status()
     texts = read_prompts(prompts, decode_text, status.notice) if prompts else shipped_prompts()
-    system = (Turn("system", flags.system_prompt),) if flags.system_prompt else ()
+    system = (Message.of("system", flags.system_prompt),) if flags.system_prompt else ()
     batched = concurrent > 1
     modes = (plans.batch_modes if batched else plans.shape_modes)(flags.speculation())
     sampling = flags.sampling(_BATCH_SAMPLING if batched else None)
     with loaded_engine(flags, status) as engine:
         thinking = model_defaults(engine.spec.target).thinking
-        named = [(name, Prompt((*system, Turn("user", text)), thinking)) for name, text in texts]
+        named = [
+            (name, Prompt((*system, Message.of("user", text)), thinking)) for name, text in texts
+        ]
         tokens = flags.max_tokens or plans.DEFAULT_TOKENS
         plan = plans.Plan(plans.group(named, concurrent), modes, sampling, tokens, repeats)
         done = wait_for(engine.worker, comparison_task(plan), status)

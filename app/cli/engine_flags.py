@@ -46,6 +46,10 @@ class EngineFlags:
     top_k: Annotated[int | None, _reply(help="Keep this many tokens; 0 keeps all.")] = None
     min_p: Annotated[float | None, _reply(help="Drop tokens below this share of the best.")] = None
     repetition_penalty: Annotated[float | None, _reply(help="Over the last 20 tokens.")] = None
+    presence_penalty: Annotated[
+        float | None, _reply(help="Taken from the logit of each token that the reply has used.")
+    ] = None
+    frequency_penalty: Annotated[float | None, _reply(help="The same, for each use.")] = None
     seed: Annotated[int | None, _reply(help="The same reply each time, on or off.")] = None
     system_prompt: Annotated[str, _reply(help="Instructions that come before the prompt.")] = ""
     max_tokens: Annotated[int | None, _reply(help="The longest reply, in tokens.")] = None
@@ -53,15 +57,20 @@ class EngineFlags:
 
     def sampling(self, defaults: Sampling | None = None) -> Sampling:
         """The flags that were given, over `defaults` (greedy, as in mlx-lm)."""
-        given: dict[str, Any] = {
+        return replace(defaults or Sampling(), **self.given_sampling())
+
+    def given_sampling(self) -> dict[str, Any]:
+        given = {
             "temperature": self.temp,
             "top_p": self.top_p,
             "top_k": self.top_k,
             "min_p": self.min_p,
             "repetition_penalty": self.repetition_penalty,
+            "presence_penalty": self.presence_penalty,
+            "frequency_penalty": self.frequency_penalty,
             "seed": self.seed,
         }
-        return replace(defaults or Sampling(), **{k: v for k, v in given.items() if v is not None})
+        return {name: value for name, value in given.items() if value is not None}
 
     def speculation(self) -> Speculation:
         if self.rows != "auto" and not self.rows.removeprefix("-").isdecimal():

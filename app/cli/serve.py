@@ -52,11 +52,13 @@ def command(
         defaults = model_defaults(engine.spec.target)
         served = Served(
             engine.info.name,
-            flags.sampling(defaults.sampling),
+            defaults.sampling,
             defaults.thinking,
             flags.system_prompt,
             flags.max_tokens,
             flags.ignore_eos,
+            defaults.thinking_sampling,
+            flags.given_sampling(),
         )
         engine.worker.subscribe(tell)
         key = settings.api_key if api_key is None else api_key

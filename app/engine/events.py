@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+from app.engine.options import Effort
 from app.errors import FailureKind
+from app.messages import Part
 
-FinishReason = Literal["stop", "length", "cancelled"]
+FinishReason = Literal["stop", "length", "cancelled", "repeating"]
 
 # How a round's row count was decided:
 #   rate         the largest E(n) - rate * cost(n)
@@ -96,6 +98,9 @@ class ModelInfo:
     tree_refusal: Problem | None  # why the model decodes plainly, if it must
     can_think: bool  # its template has a thinking switch
     problems: tuple[Problem, ...]  # fallbacks taken while loading; not posted as `Notice` too
+    reasons: bool = False  # it is a thinking model, with a switch or without
+    efforts: tuple[Effort, ...] = ()  # the levels of reasoning to choose from, lowest first
+    default_effort: Effort | None = None
 
 
 @dataclass(frozen=True)
@@ -112,7 +117,7 @@ class Unloaded(FinalEvent):
 class Counted(FinalEvent):
     prompt_tokens: int  # above the limit if even the last turn alone cannot fit
     context_limit: int
-    dropped_turns: int
+    dropped: int
 
 
 @dataclass(frozen=True)
@@ -120,8 +125,8 @@ class Started(Event):
     prompt_tokens: int
     reused_tokens: int  # already in the cache
     context_limit: int
-    dropped_turns: int  # the oldest turns left out, not counting the system prompt
-    in_reasoning: bool  # the template has opened a <think> block that the reply must close
+    dropped: int  # the oldest messages left out, not counting system messages
+    in_reasoning: bool  # the template has opened the reasoning, which the reply must close
 
 
 @dataclass(frozen=True)
@@ -184,6 +189,7 @@ class Round(Event):
     verify_ms: float
     commit_ms: float
     shares: tuple[Share, ...] = ()  # every reply in the pass, when there are several
+    deltas: tuple[Part, ...] = ()  # `text` as parts; half a tag waits for a later round
     wait_ms: float = 0.0  # since the reply's last round: other replies' prompts, and bookkeeping
     recorded_reason: str = ""  # recordings of format 1 hold a sentence in place of `reason`
 
@@ -245,6 +251,8 @@ class Finished(FinalEvent):
     text: str  # the whole reply; after a Stop it may add text that the rounds held back
     token_ids: tuple[int, ...]
     stats: ReplyStats
+    parts: tuple[Part, ...] = ()  # all of `text`: the rounds' deltas, and what they held back
+    last_deltas: tuple[Part, ...] = ()  # what they held back
 
 
 @dataclass(frozen=True)

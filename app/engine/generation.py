@@ -32,9 +32,10 @@ from app.engine.picking.picker import DevicePicker, HostPicker
 from app.engine.picking.ratio import RatioPicker
 from app.engine.prefix_cache import CachedSequence
 from app.engine.text.prompt import RenderedPrompt
-from app.engine.text.stream import TextStream
-from app.engine.text.vocabulary import Vocabulary
+from app.engine.text.stream import ReplyText
 from app.engine.tree.builder import MAX_CHILDREN, DraftTree, Limits, Sources
+
+_LOOP_TOKENS, _LOOP_TURNS, _LONGEST_LOOP = 400, 5, 600  # how much repetition counts as endless
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Generation:
         prompt: RenderedPrompt,
         sequence: CachedSequence,
         model: LanguageModel,
-        vocabulary: Vocabulary,
+        text: ReplyText,
         memory: RecyclingTable,
         speculation: Speculation,
         began: float,
@@ -82,14 +83,11 @@ class Generation:
         self._lookup: Lookup | None = None
         self._remembered = Remembered(memory, self.recycling)
         self._sourced = len(self.tokens)  # how many of the tokens the sources have been given
-        self._vocabulary = vocabulary
+        self._text = text
+        self._label = text.vocabulary.label
         self._takes_trees = not model.tree_refusal
         self._stop_tokens = frozenset(() if generate.ignore_eos else model.tokenizer.eos_token_ids)
         self._end = min(model.context_limit, prompt.size + (generate.max_tokens or 2**62))
-        stop = generate.stop + (() if generate.ignore_eos else prompt.stop_strings)
-        self._stream = TextStream(stop, trim_first_space=not generate.prompt.continue_last)
-        self._text: list[str] = []  # by round
-        self._pieces: list[str] = []  # this round's, by token
         self._began = began
         self._first_token_at = self._last_round_ended = 0.0
 
@@ -118,7 +116,7 @@ class Generation:
     def new_tree(self, drafter: Source | None, calibration: Calibration) -> DraftTree:
         """Only the anchor, until it is built. The sources cost nothing while KFlash is off."""
         if not self.speculates:
-            return DraftTree(self.tokens[-1], self._vocabulary.label)
+            return DraftTree(self.tokens[-1], self._label)
         new, self._sourced = self.tokens[self._sourced :], len(self.tokens)
         self.recycling.extend(new)
         if self._lookup is None:
@@ -129,21 +127,22 @@ class Generation:
         sources = Sources(free, drafter, calibration, Setting(not self.picker.sampling.is_greedy))
         children = 1 if self.speculation.shape == "chain" else MAX_CHILDREN
         limits = Limits(min(MAX_ROWS, self.room) - 1, children, self._stop_tokens)
-        return self.picker.new_tree(self._vocabulary.label, sources, limits)
+        return self.picker.new_tree(self._label, sources, limits)
 
     def emit(self, token: int) -> None:
         """Takes the target's next pick."""
-        text = ""
         if token in self._stop_tokens:
+            self._text.add(None)
             self.finish_reason = "stop"
-        else:
-            self.tokens.append(token)
-            text = self._stream.add(self._vocabulary.bytes_of(token))
-            if self._stream.stopped:
-                self.finish_reason = "stop"
-            elif not self.room:
-                self.finish_reason = "length"
-        self._pieces.append(text + self._stream.finish() if self.finish_reason else text)
+            return
+        self.tokens.append(token)
+        written = len(self.tokens) - self.prompt.size
+        if self._text.add(token):
+            self.finish_reason = "stop"
+        elif not self.room:
+            self.finish_reason = "length"
+        elif self.request.generate.stop_repeating and written % 32 == 0:
+            self.finish_reason = "repeating" if _loops(self.tokens[-min(written, 3000) :]) else None
 
     def show_logits(self, logits: mx.array, row: int) -> None:
         if watch := self.request.watch_logits:
@@ -169,7 +168,7 @@ class Generation:
             nodes[row] = nodes[row]._replace(token=HIDDEN_TOKEN, label="")
         position = len(self.sequence.tokens) - len(path)
         *_, own_token = path.values()
-        text, pieces, self._pieces = "".join(self._pieces), self._pieces, []
+        text, drafted_chars, deltas = self._text.end_round(is_last=bool(self.finish_reason))
         is_first = not self.totals.rounds
         event = Round(
             job=self.job,
@@ -179,10 +178,10 @@ class Generation:
             rows=choice.rows,
             path=tuple(path),
             own_token=own_token,
-            own_label=self._vocabulary.label(own_token),
+            own_label=self._label(own_token),
             tokens=tuple(self.tokens[position + 1 :]),
             text=text,
-            drafted_chars=len(text) - len(pieces[-1]),
+            drafted_chars=drafted_chars,
             options=choice.options,
             rule=choice.rule,
             rate=timing.rate,
@@ -192,12 +191,12 @@ class Generation:
             verify_ms=timing.verified - timing.drafted,
             commit_ms=timing.ended - timing.verified,
             shares=shares,
+            deltas=deltas,
             wait_ms=0.0 if is_first else timing.began - self._last_round_ended,
         )
         if is_first:
             self._first_token_at = timing.ended
         self._last_round_ended = timing.ended
-        self._text.append(text)
         self.totals.add(event)
         self.post(event)
         return event
@@ -209,9 +208,9 @@ class Generation:
             ttft_ms=self._first_token_at - self._began if self.totals.rounds else 0.0,
             total_ms=now - self._began,
         )
-        text = "".join(self._text) + self._stream.finish()
+        text, parts, last = self._text.finish()
         emitted = tuple(self.tokens[self.prompt.size :])
-        return Finished(self.job, reason, text, emitted, self.totals.stats(around))
+        return Finished(self.job, reason, text, emitted, self.totals.stats(around), parts, last)
 
 
 def _picker(
@@ -230,3 +229,13 @@ def _from_other_replies(tree: DraftTree, path: Mapping[int, int]) -> set[int]:
         if node.parent in rows or (is_wrong and node.source == Remembered.name):
             rows.add(row)
     return rows
+
+
+def _loops(tokens: Sequence[int]) -> bool:
+    """Whether they end in the same stretch many times over."""
+    text = np.array(tokens)
+    for period in (np.flatnonzero(text[-2 : -_LONGEST_LOOP - 2 : -1] == text[-1]) + 1).tolist():
+        length = max(_LOOP_TOKENS, _LOOP_TURNS * period)
+        if length <= len(text) and (text[period - length :] == text[-length:-period]).all():
+            return True
+    return False

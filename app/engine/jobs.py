@@ -2,32 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from app.engine.events import Stage
-from app.engine.options import ModelSpec, Sampling, Speculation, check_range
+from app.engine.options import Effort, ModelSpec, Sampling, Speculation, check_range
+from app.messages import Message
 
 if TYPE_CHECKING:
     from app.engine.scheduler import Scheduler
-
-Role = Literal["system", "user", "assistant"]
 
 # Takes a stage and how far it is (None if unknown). Raises CancelledError once the job is stopped.
 Report = Callable[[Stage, float | None], None]
 
 
 @dataclass(frozen=True)
-class Turn:
-    role: Role
-    content: str
-
-
-@dataclass(frozen=True)
 class Prompt:
-    turns: tuple[Turn, ...]
+    messages: tuple[Message, ...]
     thinking: bool | None = None  # None: the template's own default
-    continue_last: bool = False  # the last turn is an assistant's unfinished reply
-    drop_old_turns: bool = False  # make room in the context instead of refusing
+    effort: Effort | None = None  # the template's nearest level is used
+    continue_last: bool = False  # the last message is an assistant's unfinished reply
+    drop_oldest: bool = False  # make room in the context instead of refusing
 
 
 @dataclass(frozen=True)
@@ -52,6 +46,7 @@ class Generate:
     max_tokens: int | None = None  # None: until the context is full
     stop: tuple[str, ...] = ()
     ignore_eos: bool = False
+    stop_repeating: bool = False  # end a reply that goes round in circles
 
     def __post_init__(self) -> None:
         if self.max_tokens is not None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from app.errors import UserError
 
@@ -13,6 +13,9 @@ Bits = Literal["auto", "4", "8", "none"]
 KernelChoice = Literal["auto", "stock"]
 Shape = Literal["tree", "chain"]
 AcceptRule = Literal["match", "ratio"]
+# How long a thinking model reasons, least first. A template takes some of these, or none.
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
+EFFORTS: tuple[Effort, ...] = get_args(Effort)
 
 
 def check_range(what: str, value: float, low: float, high: float) -> None:

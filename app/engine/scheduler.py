@@ -28,6 +28,7 @@ from app.engine.prefix_cache import CachedSequence, PrefixCache
 from app.engine.round import Rounds
 from app.engine.run_ahead import RunAheadRounds
 from app.engine.text.prompt import Prompter
+from app.engine.text.stream import ReplyText
 from app.engine.text.vocabulary import Vocabulary
 from app.engine.tree.growth import Clock
 
@@ -58,6 +59,7 @@ class Scheduler:
         self.memory = RecyclingTable()  # what earlier replies taught recycling
         self.prompter = Prompter(model.tokenizer, model.context_limit)
         self.vocabulary = Vocabulary(model.tokenizer)
+        template = self.prompter.template
         self.info = ModelInfo(
             name=name,
             family=model.family,
@@ -66,8 +68,11 @@ class Scheduler:
             kernels=model.kernels.name,
             drafter=drafter_name,
             tree_refusal=model.tree_refusal,
-            can_think=self.prompter.can_think,
+            can_think=template.has_switch,
             problems=tuple(problems),
+            reasons=template.reasons,
+            efforts=tuple(effort for effort in template.efforts if effort != "none"),
+            default_effort=template.default_effort,
         )
         self._supervisor = Supervisor(drafter, drafter_name)
         self._clock = clock
@@ -121,9 +126,7 @@ class Scheduler:
         self.replies.append(reply)
         job, prompt, limit = request.job, reply.prompt, self.model.context_limit
         request.post(
-            Started(
-                job, prompt.size, reply.reused, limit, prompt.dropped_turns, prompt.in_reasoning
-            )
+            Started(job, prompt.size, reply.reused, limit, prompt.dropped, bool(prompt.opened))
         )
         request.post(Calibrated(job, self.rounds.budget.calibration.acceptance()))
 
@@ -187,8 +190,9 @@ class Scheduler:
         del sequence.tokens[kept:]
         sequence.own_prefix = prompt.own_prefix
         speculation = request.generate.speculation or self.speculation
+        text = ReplyText(request.generate, prompt, self.prompter, self.vocabulary)
         reply = Generation(
-            request, prompt, sequence, self.model, self.vocabulary, self.memory, speculation, began
+            request, prompt, sequence, self.model, text, self.memory, speculation, began
         )
         if drafter := self.rounds.drafter_of(reply):
             with self._supervisor.guard():

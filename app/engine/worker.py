@@ -161,7 +161,7 @@ class Worker:
         scheduler = self._runtime.scheduler
         if isinstance(job, jobs.Count):
             prompt, limit = scheduler.prompter.render(job.prompt), scheduler.info.context_limit
-            return events.Counted(ticket.id, prompt.size, limit, prompt.dropped_turns)
+            return events.Counted(ticket.id, prompt.size, limit, prompt.dropped)
         if isinstance(job, jobs.ResetBudget):
             self._runtime.reset_budget()
             self._post(ticket, events.Calibrated(ticket.id, ()))

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from app import paths
-from app.engine.options import Sampling
+from app.engine.options import Effort, Sampling
 from app.models.machine import Machine, this_machine
 
 
@@ -28,7 +28,9 @@ class Entry:
     weight_bytes: int
     shape: tuple[str, int, int]
     sampling: Sampling
+    thinking_sampling: Sampling | None = None
     thinking: bool | None = None
+    effort: Effort | None = None
     drafter: PairedDrafter | None = None
     mac_only: bool = False
     quick_start: bool = False

@@ -7,8 +7,9 @@ import openai
 import pytest
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
-from app.engine.jobs import Generate, Prompt, Turn
+from app.engine.jobs import Generate, Prompt
 from app.engine.options import Sampling
+from app.messages import Message
 from tests.api.harness import HELLO, Engine, Service, joined
 from tests.engine.tiny_models import write_tiny_model
 
@@ -16,7 +17,7 @@ SEEDED = {"temperature": 1.0, "seed": 5, "max_tokens": 40}
 
 
 def directly(engine, turns=None, max_tokens=12, **options):
-    prompt = Prompt(turns or (Turn("user", "Hello"),))
+    prompt = Prompt(turns or (Message.of("user", "Hello"),))
     job = Generate(prompt, Sampling(**options), max_tokens=max_tokens, ignore_eos=True)
     return engine.journal.wait(engine.worker.submit(job))
 
@@ -67,10 +68,10 @@ def test_sampling_options_reach_the_engine(service, engine):
 
 def test_what_a_request_leaves_out_comes_from_the_server(service, engine):
     service.served = replace(service.served, sampling=Sampling(1.0, seed=9), system_prompt="Be odd")
-    turns = (Turn("system", "Be odd"), Turn("user", "Hello"))
+    turns = (Message.of("system", "Be odd"), Message.of("user", "Hello"))
     assert text(service.ask()) == directly(engine, turns, temperature=1.0, seed=9).text
     own = service.ask([{"role": "system", "content": "No"}, *HELLO], temperature=0)
-    assert text(own) == directly(engine, (Turn("system", "No"), turns[1])).text
+    assert text(own) == directly(engine, (Message.of("system", "No"), turns[1])).text
 
 
 @pytest.mark.parametrize("name", ["max_tokens", "max_completion_tokens"])
@@ -91,8 +92,13 @@ def test_text_parts_the_developer_role_and_a_reply_sent_back_whole(service, engi
     earlier = service.ask().choices[0].message
     parts = [{"type": "text", "text": "One"}, {"type": "text", "text": "Two"}]
     messages = [{"role": "developer", "content": parts}, *HELLO, earlier.model_dump(), *HELLO]
-    hello = Turn("user", "Hello")
-    turns = (Turn("system", "One\nTwo"), hello, Turn("assistant", earlier.content), hello)
+    hello = Message.of("user", "Hello")
+    turns = (
+        Message.of("system", "One\nTwo"),
+        hello,
+        Message.of("assistant", earlier.content),
+        hello,
+    )
     assert text(service.ask(messages)) == directly(engine, turns).text
 
 

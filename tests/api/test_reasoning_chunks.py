@@ -4,11 +4,15 @@ import asyncio
 
 from app.api.completion import Completion
 from app.engine.events import Finished, Started
+from app.engine.text.splitting import Splitter, split
+from app.messages import Text
 
 
 def test_tags_cut_by_chunks_never_reach_the_client():
     pieces = ["<thi", "nk>\nTwo and", " two.\n</", "think>\n", "\nFour"]
-    finished = Finished(1, "stop", "".join(pieces) + " <", (1, 2), None)
+    splitter, text = Splitter(), "".join(pieces)
+    pieces = [splitter.feed(piece) for piece in pieces]
+    finished = Finished(1, "stop", text, (1, 2), None, split(text + " <"), (Text(" <"),))
     completion = Completion("model", Started(1, 5, 0, 100, 0, in_reasoning=False))
 
     async def written():

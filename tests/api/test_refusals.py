@@ -28,7 +28,7 @@ SCHEMA = {"type": "json_schema", "json_schema": {"name": "x", "schema": {}}}
         ({"response_format": SCHEMA}, "response_format"),
         ({"response_format": {"type": "json_object"}}, "response_format"),
         ({"logprobs": True}, "logprobs"),
-        ({"presence_penalty": 0.5}, "presence_penalty"),
+        ({"logit_bias": {"1": 5}}, "logit_bias"),
         ({"extra_body": {"mirostat": 2}}, "mirostat"),
         ({"messages": [{"role": "user", "content": [IMAGE]}]}, "messages[0].content"),
         ({"messages": [{"role": "tool", "content": "4"}]}, "messages[0].role"),
@@ -81,7 +81,7 @@ JUNK = st.recursive(
 def test_any_value_gives_a_job_or_a_refusal(key, value):
     with suppress(ApiError, UserError):
         body = json.dumps({"messages": HELLO, key: value}).encode()
-        assert parse_request(body).to_job(Served("model", Sampling())).prompt.turns
+        assert parse_request(body).to_job(Served("model", Sampling())).prompt.messages
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -130,3 +130,25 @@ def test_a_key_is_demanded_once_there_is_one(engine):
         assert service.refusal({"messages": HELLO}, {"Authorization": "Bearer é"})[0] == 401
         with pytest.raises(openai.AuthenticationError):
             service.client.with_options(api_key="secre").models.list()
+
+
+@pytest.mark.parametrize(
+    ("asked", "flags", "expected"),
+    [
+        ({}, {}, Sampling(1.0, presence_penalty=1.5)),
+        ({"seed": 1}, {}, Sampling(1.0, seed=1, presence_penalty=1.5)),
+        ({"reasoning_effort": "none"}, {}, Sampling(0.7, presence_penalty=1.0)),
+        ({"temperature": 0.0}, {}, Sampling()),
+        ({"frequency_penalty": 0.5}, {}, Sampling(1.0, frequency_penalty=0.5)),
+        ({"top_k": 5}, {"presence_penalty": 0.2}, Sampling(1.0, top_k=5, presence_penalty=0.2)),
+    ],
+)
+def test_a_request_that_names_its_sampling_gets_no_penalty_unasked(asked, flags, expected):
+    thinking = Sampling(1.0, presence_penalty=1.5)
+    served = Served(
+        "m", Sampling(0.7, presence_penalty=1.0), thinking_sampling=thinking, flags=flags
+    )
+    said = {"role": "assistant", "content": "Yes", "reasoning_content": "Hm"}
+    job = parse_request(json.dumps({"messages": [said], **asked}).encode()).to_job(served)
+    assert job.sampling == expected
+    assert (job.prompt.messages[0].reasoning, job.prompt.messages[0].answer) == ("Hm", "Yes")

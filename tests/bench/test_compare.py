@@ -9,10 +9,11 @@ from app.bench.compare import compare
 from app.bench.plan import Plan, batch_modes, group, shape_modes
 from app.bench.trial import run_trial
 from app.cli.main import run
-from app.engine.jobs import Prompt, Turn
+from app.engine.jobs import Prompt
 from app.engine.options import Sampling, Speculation
 from app.engine.scheduler import Scheduler
 from app.errors import CancelledError, UserError
+from app.messages import Message
 from tests.engine.scripted import ask, load, write
 from tests.engine.tiny_models import write_tiny_model
 
@@ -30,7 +31,7 @@ def scheduler(checkpoint):
 
 
 def plan(modes=None, size=1, temperature=0.0, tokens=8, repeats=2):
-    named = [(text, Prompt((Turn("user", text),))) for text in TEXTS[: max(size, 2)]]
+    named = [(text, Prompt((Message.of("user", text),))) for text in TEXTS[: max(size, 2)]]
     modes = modes or shape_modes(Speculation(rows=4))
     return Plan(group(named, size), modes, Sampling(temperature), tokens, repeats)
 

@@ -5,12 +5,13 @@ import pytest
 
 from app.bench import doctor, pass_costs
 from app.engine.generation import Request
-from app.engine.jobs import Generate, Prompt, Turn
+from app.engine.jobs import Generate, Prompt
 from app.engine.metal.verdicts import Timing, Verdict, VerdictFile
 from app.engine.model.loading import load_model
 from app.engine.scheduler import Scheduler
 from app.engine.stock.kernels import StockKernels
 from app.errors import CancelledError
+from app.messages import Message
 from tests.engine.tiny_models import write_tiny_model
 
 
@@ -27,7 +28,7 @@ def model(tmp_path_factory):
 def test_a_report_after_a_chat_has_the_costs_and_none_of_its_text(model, monkeypatch):
     monkeypatch.setattr(pass_costs, "PATIENCE_MS", float("inf"))
     scheduler = Scheduler(model, name="Tiny")
-    secret = Generate(Prompt((Turn("user", "xyzzy"),)), max_tokens=4)
+    secret = Generate(Prompt((Message.of("user", "xyzzy"),)), max_tokens=4)
     scheduler.run([Request(1, secret, lambda event: None)])
     diagnosis = doctor.examine(scheduler, carry_on)
     costs = diagnosis.as_json()["costs"]

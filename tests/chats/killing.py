@@ -15,9 +15,9 @@ import traceback
 from contextlib import closing
 from pathlib import Path
 
-from app.chats import schema
 from app.chats.importing import import_files
 from app.chats.store import ChatStore
+from app.messages import Message, Text
 from tests.chats.samples import exported, long_chatgpt_chat, write_json
 
 RANDOM = random.Random(0)
@@ -67,13 +67,13 @@ def kill_replies(kills, root):
         with ChatStore(no_notice, folder) as store:
             for _ in itertools.count():
                 chat = store.create_chat()
-                question = store.add_message(chat, None, "user", "Question")
+                question = store.add_message(chat, None, Message.of("user", "Question"))
                 confirm(f"{chat} 0")
                 writer = store.start_reply(chat, question, "model")
                 for count, word in enumerate(words, 1):
-                    writer.append(word)
+                    writer.append([Text(word)])
                     confirm(f"{chat} {count}")
-                writer.finish("stop")
+                writer.end("stop").save()
 
     for kill in range(kills):
         folder = root / str(kill // 4)  # so that some kills come as the store is first made
@@ -113,21 +113,25 @@ def kill_imports(kills, root):
 
 
 def kill_migrations(kills, root):
-    def add_lengths(db):
-        db.execute("ALTER TABLE messages ADD COLUMN length INTEGER")
-        for row, text in db.execute("SELECT id, text FROM messages").fetchall():
-            db.execute("UPDATE messages SET length = ? WHERE id = ?", (len(text), row))
+    """From a store that the first release wrote, made larger by copying its messages."""
 
     def work(confirm):
         ChatStore(no_notice, folder).close()
 
-    source = write_json(root / "chats.json", [long_chatgpt_chat(number) for number in range(80)])
-    with ChatStore(no_notice, root / "old") as store:
-        import_files(store, [source])
-        whole = exported(store)
-    schema.MIGRATIONS += (add_lengths,)
+    (root / "old").mkdir()
+    shutil.copy(Path(__file__).parents[1] / "fixtures/v1-reasoning/chats.db", root / "old")
+    with closing(sqlite3.connect(root / "old/chats.db")) as db, db:
+        for copy in range(7):
+            db.execute(
+                "INSERT INTO messages (chat, uid, parent, role, created, reply, text, attachments)"
+                " SELECT chat, uid || ?, parent, role, created, reply, text, attachments"
+                " FROM messages",
+                (f"-{copy}",),
+            )
     folder = shutil.copytree(root / "old", root / "store")
     duration = timed(work)
+    with ChatStore(no_notice, folder) as store:
+        whole = exported(store)
     for _ in range(kills):
         shutil.rmtree(folder)
         shutil.copytree(root / "old", folder)
@@ -135,8 +139,6 @@ def kill_migrations(kills, root):
         with ChatStore(no_notice, folder) as store:
             assert_sound(store)
             assert exported(store) == whole
-        with closing(sqlite3.connect(folder / "chats.db")) as db:
-            assert not db.execute("SELECT 1 FROM messages WHERE length IS NULL").fetchall()
 
 
 if __name__ == "__main__":

@@ -6,9 +6,10 @@ import json
 from hypothesis import strategies as st
 
 from app.chats.exporting import export_chats
-from app.chats.records import Attachment, ChatOptions, Draft
+from app.chats.records import ChatOptions, Draft
 from app.engine.events import ReplyStats
 from app.engine.options import Sampling
+from app.messages import File, Message, Reasoning, Text
 
 STATS = ReplyStats(12, 4, 3, 2.5, 20.0, 2.0, 17.0, 125.0, 80.0, 140.0, True)
 CODE = "Use Map<K, V>:\n```java\n\tMap<K, V> m;  \n```\n"
@@ -23,7 +24,7 @@ def converse(store, *texts):
     """A new chat in which the user and the assistant take turns."""
     chat, parent = store.create_chat(), None
     for place, text in enumerate(texts):
-        parent = store.add_message(chat, parent, ("user", "assistant")[place % 2], text)
+        parent = store.add_message(chat, parent, Message.of(("user", "assistant")[place % 2], text))
     return chat
 
 
@@ -45,19 +46,21 @@ def rich_chat(store, rounds=b"\x00\xff packed"):
     """A chat that uses every field of the store."""
     options = ChatOptions("Be brief.", Sampling(0.7, 0.9, 40, 0.05, 1.1, 7), thinking=False)
     chat = store.create_chat(options)
-    files = [Attachment("notes.txt", "café\n```\n")]
-    question = store.add_message(chat, None, "user", "How do I map keys? 你好世界 😀", files)
+    files = [File("notes.txt", "café\n```\n")]
+    question = store.add_message(
+        chat, None, Message.of("user", "How do I map keys? 你好世界 😀", files)
+    )
     failed = store.start_reply(chat, question, "SmolLM2 135M")
-    failed.finish("failed", error="Out of memory.")
+    failed.end("failed", error="Out of memory.").save()
     answer = store.start_reply(chat, question, "SmolLM2 1.7B")
     answer.open_reasoning()
-    answer.finish("stop", text=f"A map.</think>{CODE}", stats=STATS, rounds=rounds)
-    edited = store.add_message(chat, None, "user", "A NUL\0 and an edit")
-    store.start_reply(chat, edited, "SmolLM2 1.7B").append("Cut sho")
+    answer.end("stop", [Reasoning("A map."), Text(CODE, "</think>")], STATS).save(rounds)
+    edited = store.add_message(chat, None, Message.of("user", "A NUL\0 and an edit"))
+    store.start_reply(chat, edited, "SmolLM2 1.7B").append([Text("Cut sho")])
     store.select(chat, answer.message)
     store.rename(chat, "Maps")
     store.pin(chat, True)
-    store.save_draft(chat, Draft("And sets?", (Attachment("a.py", "pass\n"),)))
+    store.save_draft(chat, Draft("And sets?", (File("a.py", "pass\n"),)))
     return chat
 
 

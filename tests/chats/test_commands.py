@@ -2,6 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from app.cli.main import run
+from app.messages import Text
 from tests.chats.processes import python
 from tests.chats.samples import chatgpt_chat, converse, exported, long_chatgpt_chat, write_json
 
@@ -37,12 +38,12 @@ def test_commands_beside_a_window_leave_its_live_reply_alone(store, tmp_path):
         importing = pool.submit(python, "-c", MAIN, "import", source)
         exporting = pool.submit(python, "-c", MAIN, "export")
         while wait([importing, exporting], timeout=0.01).not_done:
-            writer.append("word ")
+            writer.append([Text("word ")])
             assert store.branch(chat)[1].reply.ending is None
     assert importing.result() == ["Imported 60 chats."]
     ours = json.loads("".join(exporting.result()))["chats"][0]
-    assert writer.text.startswith(ours["messages"][1]["text"])
-    writer.append("end")
-    assert store.branch(chat)[1].text == writer.text
-    writer.finish("stop")
+    assert writer.written.text.startswith(ours["messages"][1]["text"])
+    writer.append([Text("end")])
+    assert store.branch(chat)[1].text == writer.written.text
+    writer.end("stop").save()
     assert (store.branch(chat)[1].reply.ending, len(store.chats())) == ("stop", 61)

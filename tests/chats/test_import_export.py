@@ -11,6 +11,7 @@ from app.chats.exporting import export_to_file
 from app.chats.formats import json_stream
 from app.chats.importing import import_files
 from app.errors import CancelledError, UserError
+from app.messages import Message, Text
 from tests.chats.samples import (
     CODE,
     JSON,
@@ -51,12 +52,12 @@ def test_our_json_comes_back_without_loss(store, other_store, bring):
 def test_a_later_export_adds_what_is_new_and_overwrites_nothing(store, other_store, bring):
     chat = converse(store, "Hi")
     writer = store.start_reply(chat, store.branch(chat)[0].id, "model")
-    writer.append("Hel")
+    writer.append([Text("Hel")])
     early = exported(store).encode()
     bring(early, other_store)
     other_store.rename(1, "Mine")
-    writer.finish("stop", text="Hello")
-    store.add_message(chat, writer.message, "user", "Bye")
+    writer.end("stop", [Text("lo")]).save()
+    store.add_message(chat, writer.message, Message.of("user", "Bye"))
     assert bring(exported(store).encode(), other_store).updated == 1
     assert bring(early, other_store).unchanged == 1
     assert (titles(other_store), texts(other_store, 1)) == (["Mine"], ["Hi", "Hello", "Bye"])

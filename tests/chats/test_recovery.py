@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from app.chats import backups, opening, schema
+from app.chats import backups, checksums, opening, schema
 from app.chats.store import ChatStore
 from app.errors import UserError
 from tests.chats.processes import python, script
@@ -132,7 +132,7 @@ def test_a_newer_store_is_refused_untouched(path):
 
 def test_a_migration_is_backed_up_first_and_is_all_or_nothing(path, monkeypatch):
     def shout(db):
-        db.execute("UPDATE chats SET title = upper(title)")
+        checksums.update(db, "chats", 1, title="BACKED UP")
 
     def fail(db):
         raise RuntimeError
@@ -165,6 +165,7 @@ def test_a_full_disk_is_reported_and_the_reply_is_saved_once_there_is_room(path)
         import resource
         from app.chats.store import ChatStore
         from app.errors import UserError
+        from app.messages import Message, Text
 
         def attempt(action, *arguments):
             try:
@@ -174,16 +175,16 @@ def test_a_full_disk_is_reported_and_the_reply_is_saved_once_there_is_room(path)
 
         with ChatStore(print) as store:
             writer = store.start_reply(1, 1, "model")
-            writer.append("one ")
+            writer.append([Text("one ")])
             room = resource.getrlimit(resource.RLIMIT_FSIZE)
             resource.setrlimit(resource.RLIMIT_FSIZE, (0, room[1]))
-            attempt(writer.append, "two ")
-            attempt(writer.append, "three")
-            attempt(store.add_message, 1, None, "user", "More")
-            attempt(writer.finish, "stop")
-            print(writer.text, len(store.chats()))
+            attempt(writer.append, [Text("two ")])
+            attempt(writer.append, [Text("three")])
+            attempt(store.add_message, 1, None, Message.of("user", "More"))
+            attempt(writer.end("stop").save)
+            print(writer.written.text, len(store.chats()))
             resource.setrlimit(resource.RLIMIT_FSIZE, room)
-            writer.finish("stop")
+            writer.end("stop").save()
     """)
     assert len(lines) == 4
     assert all("Could not save chats" in line and "disk space" in line for line in lines[:3])

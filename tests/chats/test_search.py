@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from app.messages import Message
 from tests.chats.samples import converse
 
 MESSAGES = {
@@ -61,7 +62,7 @@ def test_a_query_finds_its_chats(filled, query, found):
 
 def test_a_hit_leads_to_its_message_on_another_branch(store):
     chat = converse(store, "Hi", "padding " * 50 + "the Needle is here")
-    store.add_message(chat, None, "user", "Edited")
+    store.add_message(chat, None, Message.of("user", "Edited"))
     [hit] = store.search("needle")
     assert hit.match == "Needle"
     assert hit.snippet.startswith("…")

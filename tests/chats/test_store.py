@@ -1,6 +1,7 @@
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime
 
 import pytest
@@ -9,12 +10,12 @@ from hypothesis import strategies as st
 
 from app.chats import limits
 from app.chats.dates import date_group
-from app.chats.records import Attachment, Chat, ChatOptions, Draft, Reply
+from app.chats.importing import import_files
+from app.chats.records import Chat, ChatOptions, Draft, Reply
 from app.chats.store import ChatStore
-from app.chats.turns import dropped_messages, to_turns
-from app.engine.jobs import Turn
 from app.errors import UserError
-from tests.chats.samples import CODE, STATS, converse, exported, rich_chat, texts, titles
+from app.messages import File, Image, Message, Reasoning, Text, ToolCall, ToolResult
+from tests.chats.samples import STATS, converse, exported, rich_chat, texts, titles
 
 
 def test_everything_is_there_after_a_restart():
@@ -25,7 +26,7 @@ def test_everything_is_there_after_a_restart():
     with ChatStore(pytest.fail) as store:
         assert exported(store) == before
         question, answer = store.branch(chat)
-        assert question.attachments == (Attachment("notes.txt", "café\n```\n"),)
+        assert question.attachments == (File("notes.txt", "café\n```\n"),)
         assert answer.reply == Reply("SmolLM2 1.7B", "stop", "", STATS, in_reasoning=True)
         assert answer.has_rounds
         assert store.rounds(answer.id) == b"\x00\xff packed"
@@ -36,7 +37,7 @@ def test_everything_is_there_after_a_restart():
 def test_an_edit_is_a_branch_and_the_old_one_comes_back_whole(store):
     chat = converse(store, "a", "b", "c", "d")
     old = store.branch(chat)[2]
-    new = store.add_message(chat, old.parent, "user", "C")
+    new = store.add_message(chat, old.parent, Message.of("user", "C"))
     assert texts(store, chat) == ["a", "b", "C"]
     assert store.branch(chat)[2].siblings == (old.id, new)
     store.select(chat, old.id)
@@ -50,7 +51,7 @@ def test_any_message_of_any_tree_can_be_shown_under_its_ancestors(store, picks):
     chat, paths = store.create_chat(), {None: []}
     for pick in picks:
         parent = list(paths)[pick % len(paths)]
-        added = store.add_message(chat, parent, "user", "x")
+        added = store.add_message(chat, parent, Message.of("user", "x"))
         paths[added] = [*paths[parent], added]
     for message, path in list(paths.items())[1:]:
         store.select(chat, message)
@@ -60,18 +61,18 @@ def test_any_message_of_any_tree_can_be_shown_under_its_ancestors(store, picks):
 def test_a_reply_is_live_to_its_writer_and_interrupted_until_it_ends(store):
     chat = converse(store, "Hi")
     writer = store.start_reply(chat, store.branch(chat)[0].id, "model")
-    writer.append("Hel")
+    writer.append([Text("Hel")])
     assert store.branch(chat)[1].reply.ending is None
     with ChatStore(pytest.fail) as after_a_crash:
         cut = after_a_crash.branch(chat)[1]
         assert (cut.text, cut.reply.ending) == ("Hel", "interrupted")
         assert after_a_crash.search("hel")[0].message == writer.message
-    writer.append("lo")
+    writer.append([Text("lo")])
     assert texts(store, chat) == ["Hi", "Hello"]
-    writer.finish("length")
+    writer.end("length").save()
     more = store.continue_reply(writer.message)
-    more.append(" the")
-    more.finish("stop", text=" there")
+    more.append([Text(" the")])
+    more.end("stop", [Text("re")]).save()
     assert texts(store, chat) == ["Hi", "Hello there"]
     assert store.branch(chat)[1].reply == Reply("model", "stop")
 
@@ -81,8 +82,8 @@ def test_appending_does_not_wait_for_another_writer_and_loses_nothing(store):
     writer = store.start_reply(chat, store.branch(chat)[0].id, "model")
     with closing(sqlite3.connect(store.database.path)) as other:
         other.execute("BEGIN IMMEDIATE")
-        writer.append("one ")
-    writer.append("two")
+        writer.append([Text("one ")])
+    writer.append([Text("two")])
     assert texts(store, chat)[1] == "one two"
 
 
@@ -94,8 +95,8 @@ def test_any_text_comes_back_exactly(store, text):
 def test_half_a_surrogate_pair_costs_only_itself(store):
     odd = "a\ud800b \ud83d\ude00"
     chat = store.create_chat(ChatOptions(odd))
-    question = store.add_message(chat, None, "user", odd, [Attachment(odd, odd)])
-    store.start_reply(chat, question, odd).append(odd)
+    question = store.add_message(chat, None, Message.of("user", odd, [File(odd, odd)]))
+    store.start_reply(chat, question, odd).append([Text(odd)])
     store.save_draft(chat, Draft(odd))
     assert texts(store, chat) == ["a\ufffdb 😀"] * 2
     assert store.draft(chat).text == store.chat(chat).options.system_prompt == "a\ufffdb 😀"
@@ -114,15 +115,15 @@ def test_half_a_surrogate_pair_costs_only_itself(store):
 )
 def test_the_first_message_gives_the_title(store, message, title):
     chat = store.create_chat()
-    first = store.add_message(chat, None, "user", message, [Attachment("notes.txt", "x")])
-    store.add_message(chat, first, "user", "Later")
+    first = store.add_message(chat, None, Message.of("user", message, [File("notes.txt", "x")]))
+    store.add_message(chat, first, Message.of("user", "Later"))
     assert store.chat(chat).title == title
 
 
 def test_pinned_chats_come_first_then_the_latest(store):
     first, second, _, _ = (converse(store, name) for name in "abcd")
     store.pin(first, True)
-    store.add_message(second, None, "user", "again")
+    store.add_message(second, None, Message.of("user", "again"))
     assert titles(store) == ["a", "b", "d", "c"]
     assert [chat.title for chat in store.chats(limit=2, offset=1)] == ["b", "d"]
 
@@ -170,15 +171,25 @@ def test_chats_are_grouped_by_calendar_day(when, group):
     assert date_group(Chat(1, "", 0, moment, pinned=True), now) == "Pinned"
 
 
-def test_a_branch_becomes_turns(store):
-    assert to_turns(store.branch(rich_chat(store)), "Be brief.") == (
-        Turn("system", "Be brief."),
-        Turn("user", "File: notes.txt\n````\ncafé\n```\n````\n\nHow do I map keys? 你好世界 😀"),
-        Turn("assistant", f"<think>\nA map.</think>{CODE}"),
+def test_every_kind_of_part_is_stored_exported_and_erased(store, tmp_path):
+    picture = Image("red.png", "image/png", b"\x89PNG\0")
+    question = Message.of(
+        "user", "Look", [File("a.pdf", "one two", ("A notice.",), (0, 4)), picture]
     )
-
-
-def test_an_empty_reply_leaves_the_turns_alternating(store):
-    messages = store.branch(converse(store, "a", "", "b", "c", "d"))
-    assert to_turns(messages) == (Turn("user", "a\n\nb"), Turn("assistant", "c"), Turn("user", "d"))
-    assert [dropped_messages(messages, turns) for turns in range(4)] == [0, 3, 4, 5]
+    call, result = ToolCall("1", "add", '{"a": 1}', "<call>…</call>"), ToolResult("1", "add", "2")
+    parts = (Reasoning("Hm", "<think>"), Text("So", "</think>"), call, result, Text("Two."))
+    chat = store.create_chat()
+    writer = store.start_reply(chat, store.add_message(chat, None, question), "model")
+    for part in parts:
+        writer.append([part])
+    store.save_draft(chat, Draft("", (replace(picture, data=b"other"),)))
+    assert [each.parts for each in store.branch(chat)] == [question.parts, parts]
+    writer.end("stop").save()
+    (tmp_path / "all.json").write_text(exported(store))
+    with ChatStore(pytest.fail, tmp_path) as other:
+        import_files(other, [tmp_path / "all.json"])
+        assert [each.parts for each in other.branch(1)] == [question.parts, parts]
+        assert other.draft(1) == store.draft(chat)
+        other.delete(1)
+    with ChatStore(pytest.fail, tmp_path) as other, other.database.reading() as db:
+        assert not db.execute("SELECT * FROM pictures").fetchall()

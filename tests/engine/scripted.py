@@ -8,10 +8,11 @@ from unittest.mock import patch
 from app import wording
 from app.engine.events import Failed, Finished, Notice, Round, Started
 from app.engine.generation import Request
-from app.engine.jobs import Generate, Prompt, Turn
+from app.engine.jobs import Generate, Prompt
 from app.engine.kernels import choose_kernels
 from app.engine.model.loading import load_model
 from app.engine.options import Speculation
+from app.messages import Message
 
 OFF = Speculation(enabled=False)
 
@@ -21,7 +22,7 @@ def load(checkpoint, bits="auto", kernels="auto"):
 
 
 def ask(text, **options):
-    return Generate(Prompt((Turn("user", text),)), **options)
+    return Generate(Prompt((Message.of("user", text),)), **options)
 
 
 @dataclass

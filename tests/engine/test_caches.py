@@ -8,16 +8,17 @@ import pytest
 
 from app.engine.drafters.draft_model import DraftModel
 from app.engine.events import Failed
-from app.engine.jobs import Generate, Prompt, Turn
+from app.engine.jobs import Generate, Prompt
 from app.engine.options import Speculation
 from app.engine.prefix_cache import CachedSequence, PrefixCache
 from app.engine.scheduler import Scheduler
 from app.engine.stock.kernels import StockKernels
+from app.messages import Message
 from tests.engine.scripted import ask, load, write
 from tests.engine.tiny_models import write_tiny_model
 
-SYSTEM = Turn("system", "Be brief. " * 10)
-LONG = (SYSTEM, Turn("user", "A long question. " * 40))
+SYSTEM = Message.of("system", "Be brief. " * 10)
+LONG = (SYSTEM, Message.of("user", "A long question. " * 40))
 
 
 def chat(*turns, rows=3, tokens=4):
@@ -37,8 +38,10 @@ def on_gpu(monkeypatch):
 def test_a_new_chat_with_the_same_system_prompt_leaves_a_long_chats_cache(checkpoint):
     scheduler = Scheduler(load(checkpoint, "none"))
     first = write(scheduler, chat(*LONG))
-    write(scheduler, chat(SYSTEM, Turn("user", "hi")))
-    follow_up = write(scheduler, chat(*LONG, Turn("assistant", "Yes."), Turn("user", "Why?")))
+    write(scheduler, chat(SYSTEM, Message.of("user", "hi")))
+    follow_up = write(
+        scheduler, chat(*LONG, Message.of("assistant", "Yes."), Message.of("user", "Why?"))
+    )
     assert follow_up.started.reused_tokens > first.started.prompt_tokens - 20
 
 
@@ -63,7 +66,7 @@ def test_a_draft_model_does_not_read_the_chat_again(checkpoint, monkeypatch):
     scheduler, prefill = Scheduler(model, DraftModel(small, model.vocab_size)), small.prefill
     write(scheduler, chat(*LONG, tokens=100))
     monkeypatch.setattr(small, "prefill", lambda *args: read.extend(args[1]) or prefill(*args))
-    write(scheduler, chat(*LONG, Turn("assistant", "Yes."), Turn("user", "Why?")))
+    write(scheduler, chat(*LONG, Message.of("assistant", "Yes."), Message.of("user", "Why?")))
     assert len(read) < 60
 
 

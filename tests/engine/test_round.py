@@ -9,9 +9,10 @@ from mlx_lm.utils import load_model
 
 from app.engine.drafters.draft_model import DraftModel
 from app.engine.events import HIDDEN_TOKEN
-from app.engine.jobs import Generate, Prompt, Turn
+from app.engine.jobs import Generate, Prompt
 from app.engine.options import Sampling, Speculation
 from app.engine.scheduler import Scheduler
+from app.messages import Message
 from tests.engine.scripted import (
     OFF,
     always_right,
@@ -25,6 +26,7 @@ from tests.engine.scripted import (
 
 QUESTION = "Repeat this twice: the red fox ran over the red hill."
 SEEDED = Sampling(0.8, top_p=0.95, top_k=50, min_p=0.01, repetition_penalty=1.1, seed=11)
+PENALISED = Sampling(presence_penalty=0.6, frequency_penalty=0.3)
 EIGHT_ROWS = Speculation(rows=8)
 
 
@@ -43,7 +45,9 @@ def again(scheduler, speculation, **options):
     return write(scheduler, job)
 
 
-@pytest.mark.parametrize("sampling", [Sampling(), SEEDED], ids=["greedy", "seeded"])
+@pytest.mark.parametrize(
+    "sampling", [Sampling(), SEEDED, PENALISED], ids=["greedy", "seeded", "penalised"]
+)
 def test_the_same_tokens_on_and_off(model, small_model, sampling):
     off = again(Scheduler(model), OFF, sampling=sampling)
     drafter = DraftModel(load(small_model, "4"), model.vocab_size)
@@ -195,7 +199,11 @@ def test_a_toggle_takes_effect_at_the_next_round(model, plain):
 def test_a_follow_up_reads_only_what_is_new_and_is_the_same_as_from_cold(model):
     scheduler = Scheduler(model)
     first = again(scheduler, EIGHT_ROWS, max_tokens=8)
-    turns = (Turn("user", QUESTION), Turn("assistant", first.finished.text), Turn("user", "Why?"))
+    turns = (
+        Message.of("user", QUESTION),
+        Message.of("assistant", first.finished.text),
+        Message.of("user", "Why?"),
+    )
     job = Generate(Prompt(turns), speculation=EIGHT_ROWS, max_tokens=8)
     follow_up = write(scheduler, job)
     assert follow_up.started.reused_tokens == first.started.prompt_tokens + 7

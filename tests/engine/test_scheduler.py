@@ -1,5 +1,9 @@
 """Prompts and replies take turns. Time is a count of rows, so nothing here depends on speed."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
+import mlx.core as mx
 import pytest
 
 from app.engine.events import Prefill
@@ -43,3 +47,15 @@ def test_short_prompts_are_read_in_one_pass_where_the_model_allows_it(model):
         sizes if model.tree_refusal else [sum(sizes)]
     )
     assert [r.tokens for r in together] == [write(Scheduler(model), job).tokens for job in jobs]
+
+
+def test_a_reply_that_goes_round_in_circles_is_stopped_only_if_that_is_asked_for(model):
+    def run(tokens, layout):
+        return mx.eye(model.vocab_size)[layout.positions % 37][None]
+
+    circling = Scheduler(replace(model, runner=SimpleNamespace(kinds=(), run=run)))
+    ends = [write(circling, ask("hi", max_tokens=500, stop_repeating=on)).finished for on in (1, 0)]
+    assert [(end.reason, len(end.token_ids)) for end in ends] == [
+        ("repeating", 416),
+        ("length", 500),
+    ]

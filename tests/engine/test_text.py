@@ -3,11 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mlx_lm.utils import load_tokenizer
 
-from app.engine.jobs import Prompt, Turn
+from app.engine.jobs import Prompt
 from app.engine.text.prompt import Prompter
 from app.engine.text.stream import TextStream
 from app.engine.text.vocabulary import Vocabulary
 from app.errors import TooLongError, UserError
+from app.messages import Message
 
 
 @pytest.fixture(scope="module")
@@ -16,10 +17,13 @@ def tokenizer(small_model):
 
 
 def chat(exchanges, words=30):
-    turns = [Turn("system", "Be brief.")]
+    turns = [Message.of("system", "Be brief.")]
     for n in range(exchanges):
-        turns += [Turn("user", f"question {n} " + "word " * words), Turn("assistant", "Yes.")]
-    return Prompt((*turns, Turn("user", "And now?")), drop_old_turns=True)
+        turns += [
+            Message.of("user", f"question {n} " + "word " * words),
+            Message.of("assistant", "Yes."),
+        ]
+    return Prompt((*turns, Message.of("user", "And now?")), drop_oldest=True)
 
 
 @given(st.text() | st.text("a 我喜欢🦊é\n"))
@@ -47,13 +51,24 @@ def test_no_part_of_a_stop_string_is_shown(chunks, stop):
 
 def test_the_prompt_is_the_templates(tokenizer):
     prompt = chat(2)
-    messages = [{"role": turn.role, "content": turn.content} for turn in prompt.turns]
+    messages = [{"role": turn.role, "content": turn.text} for turn in prompt.messages]
     expected = tokenizer.apply_chat_template(messages, add_generation_prompt=True)
     assert Prompter(tokenizer, 8192).for_reply(prompt).tokens == expected
 
 
+@given(st.text("a <|>/_\nthinkmed", min_size=1).filter(str.strip) | st.just("<think>\n</think>x"))
+def test_ordinary_text_is_tokenized_as_the_template_alone_would(tokenizer, text):
+    expected = tokenizer.apply_chat_template(
+        [{"role": "user", "content": text}], add_generation_prompt=True
+    )
+    prompt = Prompt((Message.of("user", text),))
+    assert Prompter(tokenizer, 8192).for_reply(prompt).tokens == expected
+
+
 def test_continuing_leaves_the_reply_open(tokenizer):
-    prompt = Prompt((Turn("user", "Count."), Turn("assistant", "One, two")), continue_last=True)
+    prompt = Prompt(
+        (Message.of("user", "Count."), Message.of("assistant", "One, two")), continue_last=True
+    )
     text = tokenizer.decode(Prompter(tokenizer, 8192).for_reply(prompt).tokens)
     assert text.endswith("<|im_start|>assistant\nOne, two")
 
@@ -61,7 +76,7 @@ def test_continuing_leaves_the_reply_open(tokenizer):
 def test_old_turns_leave_in_steps_and_the_system_prompt_stays(tokenizer):
     prompter = Prompter(tokenizer, 1024)
     rendered = [prompter.for_reply(chat(exchanges)) for exchanges in range(60)]
-    dropped = [prompt.dropped_turns for prompt in rendered]
+    dropped = [prompt.dropped for prompt in rendered]
     assert dropped == sorted(dropped)
     assert 2 < len(set(dropped)) < 12
     for prompt in rendered:
@@ -72,29 +87,31 @@ def test_old_turns_leave_in_steps_and_the_system_prompt_stays(tokenizer):
 
 @pytest.mark.parametrize(("words", "size"), [(300, "takes 33"), (3_000_000, "takes about")])
 def test_a_message_that_cannot_fit_is_refused_with_both_sizes(tokenizer, words, size):
-    prompt = Prompt((Turn("user", "word " * words),), drop_old_turns=True)
+    prompt = Prompt((Message.of("user", "word " * words),), drop_oldest=True)
     with pytest.raises(TooLongError, match=f"{size}.* holds 256"):
         Prompter(tokenizer, 256).for_reply(prompt)
 
 
 def test_an_empty_prompt_is_refused(tokenizer):
     with pytest.raises(UserError, match="empty"):
-        Prompter(tokenizer, 256).for_reply(Prompt((Turn("system", "Hi"), Turn("user", " \n"))))
+        Prompter(tokenizer, 256).for_reply(
+            Prompt((Message.of("system", "Hi"), Message.of("user", " \n")))
+        )
 
 
 def test_a_template_may_open_the_reasoning_or_refuse(small_model):
     tokenizer = load_tokenizer(small_model.path)
     tokenizer.chat_template = (
-        "{% if messages[0].role == 'system' %}{{ raise_exception('no system role') }}{% endif %}"
+        "{% if messages[0].content == 'No' %}{{ raise_exception('not that') }}{% endif %}"
         "{{ messages[-1].content }}|{% if enable_thinking %}<think>\n{% endif %}"
     )
-    prompter, turns = Prompter(tokenizer, 256), (Turn("user", "What is <think>?"),)
-    assert prompter.can_think
-    assert prompter.for_reply(Prompt(turns, thinking=True)).in_reasoning
+    prompter, turns = Prompter(tokenizer, 256), (Message.of("user", "What is <think>?"),)
+    assert prompter.template.has_switch
+    assert prompter.for_reply(Prompt(turns, thinking=True)).opened
     for part_of_the_tag in ("hi", "think", "<"):
-        rendered = prompter.for_reply(Prompt((Turn("user", part_of_the_tag),), thinking=True))
-        assert rendered.in_reasoning
+        rendered = prompter.for_reply(Prompt((Message.of("user", part_of_the_tag),), thinking=True))
+        assert rendered.opened
         assert max(rendered.snapshot_points) <= 1
-    assert not prompter.for_reply(Prompt(turns, thinking=False)).in_reasoning
-    with pytest.raises(UserError, match="no system role"):
-        prompter.for_reply(Prompt((Turn("system", "Hi"), *turns)))
+    assert not prompter.for_reply(Prompt(turns, thinking=False)).opened
+    with pytest.raises(UserError, match="not that"):
+        prompter.for_reply(Prompt((Message.of("user", "No"),)))

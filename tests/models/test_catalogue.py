@@ -73,13 +73,20 @@ def test_a_model_is_recognised_in_any_quantization(tmp_path, name, known_as):
         ({"do_sample": True, "top_p": 0.95}, Sampling(1.0, 0.95)),
         ({"do_sample": False, "temperature": 0.7}, Sampling()),
         ({"temperature": 0.6, "top_k": -1, "top_p": "high"}, Sampling(0.6)),
-        ({"eos_token_id": 2}, Sampling(0.7, 0.8, 20)),
+        ({"eos_token_id": 2}, Sampling(0.2, 0.9)),
     ],
 )
 def test_sampling_comes_from_the_model_or_else_the_catalogue(tmp_path, stated, sampling):
     (tmp_path / "generation_config.json").write_text(json.dumps(stated))
-    defaults = model_defaults(Checkpoint("Qwen3-4B-4bit", tmp_path))
-    assert (defaults.sampling, defaults.thinking) == (sampling, False)
+    assert model_defaults(Checkpoint("SmolLM2-360M-Instruct", tmp_path)).sampling == sampling
+
+
+def test_a_thinking_model_has_its_cards_values_for_each_mode(tmp_path):
+    (tmp_path / "generation_config.json").write_text('{"temperature": 0.6}')
+    defaults = model_defaults(Checkpoint("Qwen3.5-9B-4bit", tmp_path))
+    assert defaults.sampling == Sampling(0.7, 0.8, 20, presence_penalty=1.5)
+    assert defaults.thinking_sampling == Sampling(1.0, 0.95, 20, presence_penalty=1.5)
+    assert model_defaults(Checkpoint("Qwen3-4B-4bit", tmp_path)).thinking is False
 
 
 @given(

@@ -19,8 +19,8 @@ from contextlib import suppress
 
 from app.chats import limits
 from app.chats.attachments import refusals
-from app.chats.records import Attachment
 from app.errors import CancelledError, UserError
+from app.messages import File
 
 BUNDLE_FLAG = "--attachment-child"  # packaging/bundle/launch.py answers it by calling `main`
 _POLL_SECONDS = 0.02
@@ -28,7 +28,7 @@ _POLL_SECONDS = 0.02
 log = logging.getLogger(__name__)
 
 
-def convert(name: str, data: bytes, cancelled: Callable[[], bool]) -> Attachment:
+def convert(name: str, data: bytes, cancelled: Callable[[], bool]) -> File:
     import psutil
 
     # A third of the time at least and all of it from 2 MB, so a small file that hangs ends soon.
@@ -56,7 +56,7 @@ def convert(name: str, data: bytes, cancelled: Callable[[], bool]) -> Attachment
     result = json.loads(output)
     if "refusal" in result:
         raise UserError(result["refusal"])
-    return Attachment(name, result["text"], tuple(result["notices"]), tuple(result["pages"]))
+    return File(name, result["text"], tuple(result["notices"]), tuple(result["pages"]))
 
 
 def _command() -> list[str]:

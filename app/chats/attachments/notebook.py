@@ -6,8 +6,7 @@ from typing import Any
 
 from app.chats.attachments import refusals
 from app.chats.attachments.decoding import without_terminal_codes
-from app.chats.records import Attachment
-from app.chats.text import fenced
+from app.messages import File, fenced
 
 _PICTURES = "Pictures were left out."
 _OTHER_OUTPUT = "Output that is not text was left out."
@@ -18,7 +17,7 @@ _TEXT_TYPES = ("text/markdown", "text/latex", "text/plain")  # the best first
 Json = dict[str, Any]
 
 
-def read_notebook(source: Attachment) -> Attachment:
+def read_notebook(source: File) -> File:
     """`source` is the file read as text."""
     name, notices = source.name, list(source.notices)
     if not source.text.strip():
@@ -34,7 +33,7 @@ def read_notebook(source: Attachment) -> Attachment:
     text, pictures = _DATA_URL.subn("", "\n\n".join(blocks))
     if pictures:
         notices.append(_PICTURES)
-    return Attachment(name, text, tuple(dict.fromkeys(notices)))
+    return File(name, text, tuple(dict.fromkeys(notices)))
 
 
 def _language(metadata: Json) -> str:

@@ -18,7 +18,7 @@ import anydoc
 from app.chats import limits
 from app.chats.attachments import omissions, refusals
 from app.chats.attachments.omissions import Parts
-from app.chats.records import Attachment
+from app.messages import File
 
 _SLIDE_MARK = f"slide{uuid.uuid4().hex}"  # no document holds it, and Markdown does not escape it
 _POWERPOINT_MARK = (
@@ -39,7 +39,7 @@ _ODF_COMMENT = re.compile(
 )
 
 
-def read_office(name: str, data: bytes) -> Attachment:
+def read_office(name: str, data: bytes) -> File:
     try:
         if data.startswith(b"PK"):
             return _read_archive(name, data)
@@ -52,7 +52,7 @@ def read_office(name: str, data: bytes) -> Attachment:
         raise refusals.damaged(name) from error
 
 
-def _read_older_format(name: str, data: bytes) -> Attachment:
+def _read_older_format(name: str, data: bytes) -> File:
     kind = anydoc.format_from_bytes(data)
     if kind is None:
         # A Word, Excel or PowerPoint file with a password is wrapped in Office 97's container.
@@ -61,7 +61,7 @@ def _read_older_format(name: str, data: bytes) -> Attachment:
     if kind == "rtf" and _is_cut_off_rtf(data):
         raise refusals.damaged(name)
     text = anydoc.to_markdown_bytes(data, kind).strip()
-    return Attachment(name, text, omissions.in_older_format(kind, data))
+    return File(name, text, omissions.in_older_format(kind, data))
 
 
 def _is_cut_off_rtf(data: bytes) -> bool:
@@ -71,7 +71,7 @@ def _is_cut_off_rtf(data: bytes) -> bool:
     return markup.count(b"{") > markup.count(b"}")
 
 
-def _read_archive(name: str, data: bytes) -> Attachment:
+def _read_archive(name: str, data: bytes) -> File:
     kind = anydoc.format_from_bytes(data)
     if kind is None:
         raise refusals.unrecognised(name)
@@ -88,10 +88,10 @@ def _read_archive(name: str, data: bytes) -> Attachment:
     text = anydoc.to_markdown_bytes(data, kind).strip()
     slides = [slide.strip() for slide in _MARKED_LINE.split(text)[1:]]
     if not any(slides):
-        return Attachment(name, "" if slides else text, notices)
+        return File(name, "" if slides else text, notices)
     slides = [f"[Slide {n}]\n\n{slide}".rstrip() + "\n\n" for n, slide in enumerate(slides, 1)]
     pages = tuple(accumulate(map(len, slides[:-1]), initial=0))
-    return Attachment(name, "".join(slides).rstrip(), notices, pages)
+    return File(name, "".join(slides).rstrip(), notices, pages)
 
 
 def _unpack(name: str, data: bytes) -> Parts:

@@ -15,8 +15,8 @@ from functools import cache
 from itertools import chain, pairwise
 from unicodedata import category
 
-from app.chats.records import Attachment
 from app.chats.search import UNSPACED, as_words
+from app.messages import File
 
 CountTokens = Callable[[str], int]
 
@@ -54,7 +54,7 @@ class Passage:
 
 
 def best_passages(
-    attachment: Attachment, question: str, budget: int, count_tokens: CountTokens
+    attachment: File, question: str, budget: int, count_tokens: CountTokens
 ) -> list[Passage]:
     """The passages that best match `question`, in the document's order.
 
@@ -101,7 +101,7 @@ def _piece_chars(text: str, budget: int, count_tokens: CountTokens) -> int:
     return max(20, tokens * len(sample) // max(1, count_tokens(sample)))
 
 
-def _pieces(attachment: Attachment, chars: int) -> list[Passage]:
+def _pieces(attachment: File, chars: int) -> list[Passage]:
     text = attachment.text
     # An imported file can state any offsets.
     pages = sorted(min(max(start, 0), len(text)) for start in attachment.pages)

@@ -11,9 +11,9 @@ from pypdfium2 import raw
 from app.chats import limits
 from app.chats.attachments import refusals
 from app.chats.attachments.pdf_tables import Box, with_tables
-from app.chats.records import Attachment
 from app.chats.text import one_line, well_formed
 from app.errors import UserError
+from app.messages import File
 
 # PDFium's mark for a hyphen at the end of a line. Before a small letter it only split a word.
 _LINE_END_HYPHEN = re.compile("\ufffe(.?)")
@@ -21,7 +21,7 @@ _UNREADABLE = re.compile("[\x00-\x08\x0b-\x1f\ufffd]")  # from a font that names
 _NOT_NOTES = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP)  # a pop-up repeats its parent's text
 
 
-def read_pdf(name: str, data: bytes) -> Attachment:
+def read_pdf(name: str, data: bytes) -> File:
     # PDFium would repair a file that is cut off, and give what is left without a word.
     if data.rfind(b" 0 obj") > max(data.rfind(b"startxref"), data.rfind(b"%%EOF")):
         raise refusals.damaged(name)
@@ -34,7 +34,7 @@ def read_pdf(name: str, data: bytes) -> Attachment:
         raise refusals.damaged(name) from error
 
 
-def _read(name: str, pdf: pdfium.PdfDocument) -> Attachment:
+def _read(name: str, pdf: pdfium.PdfDocument) -> File:
     if len(pdf) > limits.PDF_PAGES:
         raise refusals.too_many_pages(name)
     pdf.init_forms()
@@ -55,7 +55,7 @@ def _read(name: str, pdf: pdfium.PdfDocument) -> Attachment:
     text = "".join(spaced).removesuffix("\n\n")
     starts = accumulate(map(len, spaced[:-1]), initial=0)
     pages = tuple(min(start, len(text)) for start in starts)
-    return Attachment(name, text, tuple(_notices(pdf, texts, pictured)), pages)
+    return File(name, text, tuple(_notices(pdf, texts, pictured)), pages)
 
 
 def _page_text(pdf: pdfium.PdfDocument, page: pdfium.PdfPage) -> str:

@@ -10,9 +10,9 @@ from app.chats import limits
 from app.chats.attachments import child, refusals
 from app.chats.attachments.decoding import decode_text
 from app.chats.attachments.notebook import read_notebook
-from app.chats.records import Attachment
 from app.chats.text import one_line, well_formed
 from app.errors import UserError
+from app.messages import File
 
 Kind = Literal["pdf", "office", "notebook", "text"]
 
@@ -24,7 +24,7 @@ _OFFICE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")  # zip, Off
 _NOTEBOOK = re.compile(rb'\s{0,100}\{\s{0,100}"(?:cells"\s*:\s*\[\s*\{\s*"cell_type|nbformat)"')
 
 
-def read_attachment(path: Path, cancelled: Callable[[], bool] = lambda: False) -> Attachment:
+def read_attachment(path: Path, cancelled: Callable[[], bool] = lambda: False) -> File:
     """Raises UserError with the reason if the file cannot be attached.
 
     It may be called from any thread, and leaves the interpreter to the others while it waits.
@@ -37,7 +37,7 @@ def read_attachment(path: Path, cancelled: Callable[[], bool] = lambda: False) -
     return child.convert(name, data, cancelled)
 
 
-def convert(name: str, data: bytes) -> Attachment:
+def convert(name: str, data: bytes) -> File:
     """Reads in this process, with no bound on time or memory."""
     match _kind(name, data):
         case "pdf":
@@ -59,10 +59,10 @@ def convert(name: str, data: bytes) -> Attachment:
     return replace(attachment, text=well_formed(attachment.text))
 
 
-def _as_text(name: str, data: bytes) -> Attachment:
+def _as_text(name: str, data: bytes) -> File:
     if (decoded := decode_text(data)) is None:
         raise refusals.unrecognised(name)
-    return Attachment(name, decoded.text, decoded.notices)
+    return File(name, decoded.text, decoded.notices)
 
 
 def _kind(name: str, data: bytes) -> Kind:

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from app.chats.formats.fields import Json, as_dict, as_id, as_list, as_text, as_time, fingerprint
 from app.chats.portable import PortableChat, PortableMessage
 from app.chats.records import Reply
-from app.chats.text import fenced
 from app.errors import UserError
+from app.messages import Text, fenced
 
 _UNSHOWN_CONTENT = (
     "thoughts",
@@ -94,9 +94,10 @@ def _message(key: str, parent: str | None, source: Json, created: float) -> Port
         return None
     created = as_time(source.get("create_time")) or created
     if role == "user":
-        return PortableMessage(key, parent, "user", text, created)
+        return PortableMessage("user", (Text(text),), id=key, parent=parent, created=created)
     reply = Reply(as_text(metadata.get("model_slug")))
-    return PortableMessage(key, parent, "assistant", _CITATION.sub("", text), created, (), reply)
+    parts = (Text(_CITATION.sub("", text)),)
+    return PortableMessage("assistant", parts, id=key, parent=parent, created=created, reply=reply)
 
 
 def _text(content: object) -> str:

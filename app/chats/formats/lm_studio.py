@@ -13,8 +13,9 @@ from app.chats.formats.fields import (
 )
 from app.chats.portable import PortableChat, PortableMessage
 from app.chats.records import ChatOptions, Reply
-from app.engine.reasoning import THINK_CLOSE, THINK_OPEN
+from app.engine.text.splitting import THINK, split
 from app.errors import UserError
+from app.messages import Text
 
 
 def matches(item: Json) -> bool:
@@ -64,9 +65,16 @@ def _message(
         return None
     key = fingerprint(parent, role, text)
     if role == "user":
-        return PortableMessage(key, parent, "user", text, created)
+        return PortableMessage("user", (Text(text),), id=key, parent=parent, created=created)
     sender = as_text(as_dict(version.get("senderInfo")).get("senderName"))
-    return PortableMessage(key, parent, "assistant", text, created, (), Reply(sender or model))
+    return PortableMessage(
+        "assistant",
+        split(text),
+        id=key,
+        parent=parent,
+        created=created,
+        reply=Reply(sender or model),
+    )
 
 
 def _text(version: Json) -> str:
@@ -79,7 +87,7 @@ def _block(block: Json) -> str:
     content = block.get("content")
     text = as_text(content) or "".join(map(_item, map(as_dict, as_list(content))))
     thinking = as_dict(block.get("style")).get("type") == "thinking"
-    return f"{THINK_OPEN}{text}{THINK_CLOSE}" if thinking and text else text
+    return f"{THINK.opener}{text}{THINK.closer}" if thinking and text else text
 
 
 def _item(item: Json) -> str:

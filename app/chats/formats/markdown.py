@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from html import escape
 from typing import IO
 
 from app.chats.portable import PortableChat, PortableMessage
 from app.chats.records import Reply
-from app.chats.text import fenced, one_line
-from app.engine.reasoning import split_reasoning
+from app.chats.text import one_line
+from app.messages import File, Reasoning, Text, ToolCall, ToolResult, fenced
 
 _FENCE = re.compile(r"^( {0,3})(`{3,}(?=[^`\n]*$)|~{3,})(.*)$", re.MULTILINE)
 _ENDINGS = {
@@ -37,20 +38,30 @@ def _blocks(chat: PortableChat) -> Iterator[str]:
 
 def _user(message: PortableMessage) -> Iterator[str]:
     yield "## You"
-    for file in message.attachments:
-        yield from (f"Attached: {_literal(file.name)}", fenced(file.text))
+    for attached in message.attachments:
+        yield f"Attached: {_literal(attached.name)}"
+        yield fenced(attached.text) if isinstance(attached, File) else ""
     yield _closed(message.text)
 
 
 def _assistant(message: PortableMessage) -> Iterator[str]:
     reply = message.reply or Reply()
     yield f"## Assistant ({_literal(reply.model)})" if reply.model else "## Assistant"
-    parts = split_reasoning(message.text, reply.in_reasoning)
-    if parts.reasoning:
-        yield from ("<details><summary>Reasoning</summary>", _closed(parts.reasoning), "</details>")
-    yield _closed(parts.answer)
+    for part in message.parts:
+        if isinstance(part, Text):
+            yield _closed(part.text)
+        elif isinstance(part, Reasoning) and part.text:
+            yield from _folded("Reasoning", _closed(part.text.rstrip()))
+        elif isinstance(part, ToolCall):
+            yield from _folded(f"Called {escape(part.name)}", fenced(part.arguments, "json"))
+        elif isinstance(part, ToolResult):
+            yield from _folded(f"Result of {escape(part.name)}", fenced(part.text))
     if note := _ENDINGS.get(reply.ending or ""):
         yield f"*{_literal(f'{note} {reply.error}')}*"
+
+
+def _folded(summary: str, body: str) -> tuple[str, ...]:
+    return f"<details><summary>{one_line(summary)}</summary>", body, "</details>"
 
 
 def _literal(text: str) -> str:

@@ -1,35 +1,72 @@
-"""A reply's bytes as text: never half a character, never the start of a stop string."""
+"""A reply's tokens as text and parts: never half a character, nor the start of a stop string."""
 
 import codecs
 from collections.abc import Sequence
+
+from mlx_lm.generate import TextStateMachine
+
+from app.engine.jobs import Generate
+from app.engine.text.prompt import Prompter, RenderedPrompt
+from app.engine.text.vocabulary import Vocabulary
+from app.messages import Part, extended
 
 
 class TextStream:
     def __init__(self, stop: Sequence[str] = (), trim_first_space: bool = False) -> None:
         self.stopped = False
-        self._stop = [text for text in stop if text]
         self._trim_first_space = trim_first_space
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._held = ""
+        endings = [(text, None) for text in stop if text]
+        self._state = TextStateMachine({"normal": endings}).make_state()
 
     def add(self, data: bytes) -> str:
         """The text that can be shown now."""
-        text = self._held + self._decoder.decode(data)
+        text = self._decoder.decode(data)
         if self._trim_first_space and text:
             text, self._trim_first_space = text.removeprefix(" "), False
-        if hits := [at for stop in self._stop if (at := text.find(stop)) >= 0]:
-            self.stopped, self._held = True, ""
-            return text[: min(hits)]
-        safe = min((_start_of_partial(text, stop) for stop in self._stop), default=len(text))
-        self._held = text[safe:]
-        return text[:safe]
+        self._state, shown, name = TextStateMachine.step(self._state, text)
+        self.stopped = name is None
+        return str(shown)
 
     def finish(self) -> str:
         """What was held back. The bytes of an unfinished character are dropped."""
-        held, self._held = self._held, ""
-        return held
+        self._state, held, _ = TextStateMachine.flush(self._state)
+        return "" if self.stopped else str(held)
 
 
-def _start_of_partial(text: str, stop: str) -> int:
-    starts = range(max(0, len(text) - len(stop) + 1), len(text))
-    return next((start for start in starts if stop.startswith(text[start:])), len(text))
+class ReplyText:
+    """Turns one reply's tokens into its text and its parts, a round at a time."""
+
+    def __init__(
+        self, job: Generate, prompt: RenderedPrompt, prompter: Prompter, vocabulary: Vocabulary
+    ) -> None:
+        self.vocabulary = vocabulary
+        stop = job.stop + (() if job.ignore_eos else prompter.stop_strings)
+        self._stream = TextStream(stop, trim_first_space=not prompt.unfinished)
+        self._splitter = prompter.splitter_for(prompt)
+        self._pieces: list[str] = []  # this round's, by token
+        self._rounds: list[str] = []
+        self._deltas: list[Part] = []
+
+    def add(self, token: int | None) -> bool:
+        """Takes a pick, or None for the end token. True if it completed a stop string."""
+        self._pieces.append(
+            "" if token is None else self._stream.add(self.vocabulary.bytes_of(token))
+        )
+        return self._stream.stopped
+
+    def end_round(self, is_last: bool) -> tuple[str, int, tuple[Part, ...]]:
+        """The round's text, how many of its characters were drafted, and its deltas."""
+        drafted = "".join(self._pieces[:-1])
+        text = "".join(self._pieces) + (self._stream.finish() if is_last else "")
+        deltas = self._splitter.feed(text)
+        self._pieces.clear()
+        self._rounds.append(text)
+        self._deltas += deltas
+        return text, len(drafted), deltas
+
+    def finish(self) -> tuple[str, tuple[Part, ...], tuple[Part, ...]]:
+        """The whole text, its parts, and the deltas that no round has carried."""
+        held = self._stream.finish()
+        last = self._splitter.feed(held, last=True)
+        return "".join(self._rounds) + held, extended((), [*self._deltas, *last]), last

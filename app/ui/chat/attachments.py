@@ -6,7 +6,7 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame, QGridLayout, QWidget
 
-from app.chats.records import Attachment
+from app.messages import Attachment
 from app.ui.controls import ElidedLabel, IconButton, IconLabel, plain_tip, row, styled
 from app.ui.theme import Themes
 

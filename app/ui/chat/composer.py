@@ -5,17 +5,18 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QObject, Qt
+from PySide6.QtCore import QEvent, QObject
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QFrame
 
 from app.chats.attachments import read_attachment
-from app.chats.records import Attachment
 from app.errors import UserError
+from app.messages import Attachment
 from app.ui import file_dialogs
 from app.ui.chat.attachments import AttachmentChips
 from app.ui.chat.editor import MessageEditor
 from app.ui.chat.meter import ContextMeter
+from app.ui.chat.thinking import ThinkingButton
 from app.ui.control.conversation import REMINDER_TOPIC
 from app.ui.control.notices import Note
 from app.ui.control.session import Session
@@ -34,9 +35,7 @@ class Composer(QFrame):
         self._chips = AttachmentChips(themes)
         self._meter = ContextMeter(themes)
         self._attach = IconButton(themes, "attach", "Attach files")
-        self._think = IconButton(themes, "bulb", "Think before answering", size=16)
-        self._think.setCheckable(True)
-        self._think.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self._think = ThinkingButton(themes, session.conversation, session.model, session.prompts)
         self._send = styled(IconButton(themes, "arrow-up", "Send", colour="on_accent"), "primary")
         self._send.setFixedSize(32, 32)
         tools = row(self._attach, self._think, STRETCH, self._meter, 6, self._send, spacing=4)
@@ -44,7 +43,7 @@ class Composer(QFrame):
         self.setFocusProxy(self.editor)
         self._connect()
         self._show_draft()
-        self._show_thinking()
+        self._think.refresh()
 
     def _connect(self) -> None:
         self.editor.installEventFilter(self)
@@ -53,13 +52,10 @@ class Composer(QFrame):
         self.editor.files_given.connect(self.attach)
         self._chips.remove_requested.connect(self._detach)
         self._attach.clicked.connect(self.choose_files)
-        self._think.clicked.connect(self._set_thinking)
         self._send.clicked.connect(self._send_or_stop)
         self._conversation.opened.connect(self._drop_refusals)
         self._conversation.draft_changed.connect(self._show_draft)
         self._conversation.changed.connect(self._show_action)
-        self._conversation.options_changed.connect(self._show_thinking)
-        self._session.model.changed.connect(self._show_thinking)
         self._session.context.changed.connect(self._show_usage)
 
     def choose_files(self) -> None:
@@ -109,9 +105,6 @@ class Composer(QFrame):
         if not self._showing:
             self._conversation.set_draft(replace(self._conversation.draft, text=self.editor.text))
 
-    def _set_thinking(self, on: bool) -> None:
-        self._conversation.set_options(replace(self._conversation.options, thinking=on))
-
     def _submit(self) -> None:
         if problem := self._session.context.refusal:
             self._session.notices.post(Note(problem, "error", topic=REMINDER_TOPIC))
@@ -139,12 +132,6 @@ class Composer(QFrame):
         ready = bool(draft.text.strip() or draft.attachments) and not self._reading
         self._send.set_icon(*(("stop", "Stop") if live else ("arrow-up", "Send")))
         self._send.setEnabled(bool(live) or ready)
-
-    def _show_thinking(self) -> None:
-        thinking = self._session.prompts.thinking(self._conversation.options)
-        self._think.setVisible(thinking is not None)
-        self._think.setChecked(bool(thinking))
-        self._think.setText("Thinking on" if thinking else "Thinking off")
 
     def _show_usage(self) -> None:
         self._meter.show_usage(self._session.context.usage)

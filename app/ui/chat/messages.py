@@ -5,7 +5,7 @@ from dataclasses import replace
 from PySide6.QtCore import QObject
 
 from app import wording
-from app.chats.records import Message, Reply
+from app.chats.records import Reply, SavedMessage
 from app.engine.events import Round
 from app.settings import Settings
 from app.ui.control.replies import LiveReply
@@ -18,18 +18,15 @@ Spans = tuple[tuple[int, int], ...]
 TINTED_MESSAGES = 100  # the newest; each costs the unpacking of its rounds
 
 
-def to_entry(message: Message) -> Entry:
+def to_entry(message: SavedMessage) -> Entry:
     reply = message.reply or Reply()
     return Entry(
         message.id,
-        message.role,
-        message.text,
-        tuple(attachment.name for attachment in message.attachments),
-        in_reasoning=reply.in_reasoning,
+        message,
         model=reply.model,
         speed=reply.stats.decode_tok_s if reply.stats else None,
         note=wording.not_speculating(reply.stats) if reply.stats else "",
-        ending="failed" if reply.error else reply.ending,
+        ending="failed" if reply.error else "repeating" if reply.repeated else reply.ending,
         error=reply.error,
         version=message.siblings.index(message.id) + 1,
         versions=len(message.siblings),
@@ -82,19 +79,17 @@ class MessagesPresenter(QObject):
         self._show_waiting()
         self._show_dropped()
 
-    def _live_entry(self, message: Message, live: LiveReply) -> Entry:
-        entry = to_entry(message)
+    def _live_entry(self, message: SavedMessage, live: LiveReply) -> Entry:
         return replace(
-            entry,
-            text=live.writer.text,
-            in_reasoning=entry.in_reasoning or live.in_reasoning,
+            to_entry(message),
+            message=live.writer.written,
             ending=None,
             error="",
             drafted=tuple(live.recording.drafted_spans()),
             streaming=True,
         )
 
-    def _drafted(self, message: Message) -> Spans:
+    def _drafted(self, message: SavedMessage) -> Spans:
         key = message.id, len(message.text)
         if key not in self._spans:
             recording = self._session.replies.recording(message)
@@ -107,11 +102,8 @@ class MessagesPresenter(QObject):
 
     def _show_stage(self, reply: LiveReply) -> None:
         if reply is self._conversation.live:
-            if reply.in_reasoning:
-                self._show_messages(keep_position=True)
-            else:
-                self._show_waiting()
-                self._show_dropped()
+            self._show_waiting()
+            self._show_dropped()
 
     def _show_waiting(self) -> None:
         if (live := self._conversation.live) and live.waiting:
@@ -119,7 +111,8 @@ class MessagesPresenter(QObject):
 
     def _show_round(self, reply: LiveReply, round_: Round) -> None:
         if reply is self._conversation.live:
-            self._transcript.append_text(reply.writer.message, round_.text, round_.drafted_chars)
+            drafted = reply.recording.drafted_spans(since=len(reply.recording) - 1)
+            self._transcript.append(reply.writer.message, round_.deltas, *drafted)
 
     def _show_dropped(self) -> None:
         source = self._conversation.live or self._session.context.usage

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from app.chats.records import Draft
-from app.chats.turns import dropped_messages
 from app.engine.events import Counted, Event, FinalEvent, Round
 from app.engine.jobs import Count
 from app.ui.bridge import Bridge
@@ -77,7 +76,7 @@ class ContextUse(QObject):
         if chat.live:
             return  # its rounds say where it is, and counting would slow them
         prompt = self._prompts.with_draft(chat.options, chat.messages, chat.draft)
-        if self._model.state == "ready" and prompt.turns:
+        if self._model.state == "ready" and prompt.messages:
             self._job = self._bridge.submit(Count(prompt), self._hear)
         else:
             self._forget()
@@ -87,8 +86,7 @@ class ContextUse(QObject):
             return
         self._job = None
         if isinstance(event, Counted):
-            dropped = dropped_messages(self._conversation.messages, event.dropped_turns)
-            self._show(Usage(event.prompt_tokens, event.context_limit, dropped))
+            self._show(Usage(event.prompt_tokens, event.context_limit, event.dropped))
         else:
             self._forget()  # sending this prompt would say what is wrong with it
 

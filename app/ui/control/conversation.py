@@ -5,9 +5,10 @@ from dataclasses import replace
 from PySide6.QtCore import QObject, Signal
 
 from app.chats.limits import check_message
-from app.chats.records import Attachment, ChatOptions, Draft, Message
+from app.chats.records import ChatOptions, Draft, SavedMessage
 from app.chats.store import ChatStore
 from app.errors import UserError
+from app.messages import Attachment, Message
 from app.ui.control.drafts import Drafts
 from app.ui.control.model import ModelControl
 from app.ui.control.notices import Note, Notices
@@ -36,7 +37,7 @@ class Conversation(QObject):
         self._drafts, self._notices = drafts, notices
         self.chat: int | None = None  # None until its first message is sent
         self.options = ChatOptions()
-        self.messages: list[Message] = []
+        self.messages: list[SavedMessage] = []
         self.draft = drafts.get(None)
         replies.running_changed.connect(self._follow_reply)
 
@@ -114,9 +115,8 @@ class Conversation(QObject):
             check_message(draft.text, len(draft.attachments))
             is_new = self.chat is None
             chat = self._store.create_chat(self.options) if self.chat is None else self.chat
-            self._store.add_message(
-                chat, self._next_parent(), "user", draft.text, draft.attachments
-            )
+            message = Message.of("user", draft.text, draft.attachments)
+            self._store.add_message(chat, self._next_parent(), message)
             self.set_draft(Draft())
             self._drafts.save()
             self.chat = chat
@@ -135,9 +135,7 @@ class Conversation(QObject):
         message = self.messages[self._place(message_id)]
         with self._notices.reporting():
             try:
-                self._store.add_message(
-                    self.chat, message.parent, message.role, text, message.attachments
-                )
+                self._store.add_message(self.chat, message.parent, message.with_answer(text))
             except UserError:
                 kept = "\n\n".join(filter(None, (self.draft.text, text)))
                 self.set_draft(replace(self.draft, text=kept))

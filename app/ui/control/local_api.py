@@ -97,5 +97,5 @@ class LocalApi(QObject):
 
         if not (info := self._model.info):
             return None
-        sampling = self._prompts.sampling(ChatOptions())
-        return Served(info.name, sampling, self._model.defaults.thinking)
+        plain, thinking = (self._prompts.sampling(ChatOptions(thinking=on)) for on in (False, True))
+        return Served(info.name, plain, self._model.defaults.thinking, thinking_sampling=thinking)

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from app.chats.records import ChatOptions, Draft, Message
-from app.chats.turns import to_turns, user_content
-from app.engine.jobs import Prompt, Turn
-from app.engine.options import Sampling
+from app.chats.records import ChatOptions, Draft
+from app.engine.jobs import Generate, Prompt
+from app.engine.options import Effort, Sampling
 from app.errors import UserError
+from app.messages import Message
+from app.models.defaults import USUAL_FOR_THINKING
 from app.ui.control.model import ModelControl
 from app.ui.control.preferences import Preferences
 
@@ -17,12 +18,23 @@ class Prompts:
         self._preferences, self._model = preferences, model
 
     def sampling(self, options: ChatOptions) -> Sampling:
-        shared = self._preferences.current.sampling
-        return options.sampling or shared or self._model.defaults.sampling
+        return options.sampling or self._preferences.current.sampling or self.recommended(options)
+
+    def recommended(self, options: ChatOptions) -> Sampling:
+        """The model's own values, for thinking or not as these options say."""
+        info, defaults = self._model.info, self._model.defaults
+        if not (info and info.reasons) or self.thinking(options) is False:
+            return defaults.sampling
+        usual = USUAL_FOR_THINKING if defaults.sampling.is_greedy else defaults.sampling
+        return defaults.thinking_sampling or usual
 
     def system_prompt(self, options: ChatOptions) -> str:
         own = options.system_prompt
         return self._preferences.current.system_prompt if own is None else own
+
+    def max_tokens(self, options: ChatOptions) -> int:
+        own = options.max_tokens
+        return self._preferences.current.max_tokens if own is None else own
 
     def thinking(self, options: ChatOptions) -> bool | None:
         """None if the model has no switch. Never left to the template, so the switch is true."""
@@ -32,22 +44,36 @@ class Prompts:
             return options.thinking
         return self._model.defaults.thinking is not False
 
+    def effort(self, options: ChatOptions) -> Effort | None:
+        """None if the model has no levels. A level chosen for another model may not be one."""
+        if not ((info := self._model.info) and info.efforts):
+            return None
+        wishes = options.effort, self._model.defaults.effort, info.default_effort
+        return next((each for each in wishes if each in info.efforts), info.efforts[-1])
+
     def prompt(
         self, options: ChatOptions, messages: Sequence[Message], continue_last: bool = False
     ) -> Prompt:
-        turns = to_turns(messages, self.system_prompt(options))
-        return Prompt(turns, self.thinking(options), continue_last, drop_old_turns=True)
+        system = self.system_prompt(options)
+        whole = (Message.of("system", system), *messages) if system.strip() else tuple(messages)
+        thinking, effort = self.thinking(options), self.effort(options)
+        return Prompt(whole, thinking, effort, continue_last, drop_oldest=True)
+
+    def job(self, options: ChatOptions, messages: Sequence[Message], continuing: bool) -> Generate:
+        prompt = self.prompt(options, messages, continuing)
+        if continuing:  # the engine keeps the mode that the reply began in
+            options = replace(options, thinking=bool(messages[-1].reasoning))
+        limit = self.max_tokens(options) or None
+        return Generate(prompt, self.sampling(options), max_tokens=limit, stop_repeating=True)
 
     def with_draft(self, options: ChatOptions, messages: Sequence[Message], draft: Draft) -> Prompt:
-        prompt = self.prompt(options, messages)
-        if typed := user_content(draft.text, draft.attachments):
-            return replace(prompt, turns=(*prompt.turns, Turn("user", typed)))
-        return prompt
+        typed = Message.of("user", draft.text, draft.attachments)
+        return self.prompt(options, [*messages, typed] if typed.parts else messages)
 
     def question(self, options: ChatOptions, messages: Sequence[Message], draft: Draft) -> Prompt:
         """The chat up to its latest question, be that sent or still a draft."""
         prompt = self.with_draft(options, messages, draft)
-        asked = [place for place, turn in enumerate(prompt.turns) if turn.role == "user"]
+        asked = [place for place, each in enumerate(prompt.messages) if each.role == "user"]
         if not asked:
             raise UserError("There is no prompt yet. Type or send a message first.")
-        return replace(prompt, turns=prompt.turns[: asked[-1] + 1])
+        return replace(prompt, messages=prompt.messages[: asked[-1] + 1])

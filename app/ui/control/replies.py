@@ -7,12 +7,10 @@ from functools import partial
 from PySide6.QtCore import QObject, Signal
 
 from app.chats.recording import Recording
-from app.chats.records import ChatOptions, Ending, Message, Reply
+from app.chats.records import ChatOptions, Ending, SavedMessage
 from app.chats.replies import ReplyWriter
 from app.chats.store import ChatStore
-from app.chats.turns import dropped_messages
 from app.engine import events
-from app.engine.jobs import Generate
 from app.errors import UserError
 from app.ui.bridge import Bridge
 from app.ui.control.model import ModelControl
@@ -25,12 +23,11 @@ from app.ui.control.unsaved import UnsavedReplies
 class LiveReply:
     chat: int
     options: ChatOptions
-    history: Sequence[Message]  # the prompt; it ends in this reply if that is being continued
+    history: Sequence[SavedMessage]  # the prompt; it ends in this reply if that is being continued
     writer: ReplyWriter
     recording: Recording
     job: int | None = None  # None while it waits for the model
     waiting: tuple[str, float | None] | None = None  # what holds up its first token
-    in_reasoning: bool = False
     dropped: int = 0  # leading messages that the prompt left out
 
 
@@ -59,16 +56,16 @@ class Replies(QObject):
     def live(self, chat: int | None) -> LiveReply | None:
         return self._live.get(chat)
 
-    def start(self, chat: int, options: ChatOptions, history: Sequence[Message]) -> None:
+    def start(self, chat: int, options: ChatOptions, history: Sequence[SavedMessage]) -> None:
         writer = self._store.start_reply(chat, history[-1].id, self._model.name)
         self._begin(LiveReply(chat, options, history, writer, Recording()))
 
-    def resume(self, chat: int, options: ChatOptions, history: Sequence[Message]) -> None:
+    def resume(self, chat: int, options: ChatOptions, history: Sequence[SavedMessage]) -> None:
         """Continues the reply that `history` ends in."""
         message = history[-1]
         self.unsaved.save()  # the store must have the text that is continued
         writer = self._store.continue_reply(message.id)
-        recording = self.recording(message) or Recording(start=len(writer.text))
+        recording = self.recording(message) or Recording(start=len(writer.written.text))
         self._begin(LiveReply(chat, options, history, writer, recording))
 
     def stop(self, chat: int | None) -> None:
@@ -82,7 +79,7 @@ class Replies(QObject):
         for chat in list(self._live):
             self.stop(chat)
 
-    def recording(self, message: Message) -> Recording | None:
+    def recording(self, message: SavedMessage) -> Recording | None:
         """The same object while it is asked for again, which keeps the panel's place in it."""
         for reply in self._live.values():
             if reply.writer.message == message.id:
@@ -105,8 +102,7 @@ class Replies(QObject):
 
     def _submit(self, reply: LiveReply) -> None:
         continuing = reply.history[-1].id == reply.writer.message
-        prompt = self._prompts.prompt(reply.options, reply.history, continuing)
-        job = Generate(prompt, self._prompts.sampling(reply.options))
+        job = self._prompts.job(reply.options, reply.history, continuing)
         reply.job = self._bridge.submit(job, partial(self._hear, reply))
         self._wait(reply, "Waiting for the model")
 
@@ -134,22 +130,22 @@ class Replies(QObject):
             case events.Round():
                 reply.waiting = None
                 with self._notices.reporting():
-                    reply.writer.append(event.text)
+                    reply.writer.append(event.deltas)
                 self.wrote.emit(reply, event)
             case events.Started():
                 self._note_start(reply, event)
             case events.Prefill():
                 self._wait(reply, "Reading the prompt", event.done / max(event.total, 1))
             case events.Finished():
-                self._end(reply, event.reason, finished=event)
+                reason = "cancelled" if event.reason == "repeating" else event.reason
+                self._end(reply, reason, finished=event)
             case events.Failed():
                 ending: Ending = "length" if event.kind == "too_long" else "failed"
                 self._end(reply, ending, error=event.message)
 
     def _note_start(self, reply: LiveReply, event: events.Started) -> None:
-        reply.dropped = dropped_messages(reply.history, event.dropped_turns)
-        if event.in_reasoning and not reply.writer.text:
-            reply.in_reasoning = True
+        reply.dropped = event.dropped
+        if event.in_reasoning:
             reply.writer.open_reasoning()
         self._wait(reply, "Reading the prompt")
 
@@ -163,19 +159,13 @@ class Replies(QObject):
     ) -> None:
         writer, recording = reply.writer, reply.recording
         stats = finished.stats if finished and finished.token_ids else None
-        save = partial(
-            writer.finish,
-            ending,
-            text=finished.text if finished else None,
-            stats=stats,
-            rounds=recording.pack() if len(recording) else None,
-            error=error,
-        )
+        repeated = bool(finished and finished.reason == "repeating")
+        writer.end(ending, finished.last_deltas if finished else (), stats, error, repeated)
+        rounds = recording.pack() if len(recording) else None
         try:
-            save()
+            writer.save(rounds)
         except UserError as problem:
-            outcome = Reply(self._model.name, ending, error, stats, reply.in_reasoning)
-            self.unsaved.keep(writer.message, writer.text, outcome, save)
+            self.unsaved.keep(writer, rounds)
             self._notices.fail(problem)
         self._last_recorded = writer.message, recording
         del self._live[reply.chat]

@@ -46,7 +46,7 @@ class CompareDialog(QDialog):
         self._progress.setAccessibleName("Progress of the comparison")
         self._close = button("Cancel", self.reject)
         self._body = column(self._progress, self._stage, spacing=12)
-        asked = ElidedLabel(f"“{' '.join(prompt.turns[-1].content[:300].split())}”", "muted")
+        asked = ElidedLabel(f"“{' '.join(prompt.messages[-1].text[:300].split())}”", "muted")
         method = (
             f"The same prompt and seed, up to {plan.max_tokens} tokens, {plan.repeats} times each "
             "way in turn. Every run starts with nothing cached."

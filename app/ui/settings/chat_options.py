@@ -8,7 +8,7 @@ from app.engine.options import Sampling
 from app.ui.control.session import Session
 from app.ui.controls import STRETCH, Label, button, column, row
 from app.ui.settings.form import Page, heading, prompt_field
-from app.ui.settings.sampling import SamplingEditor
+from app.ui.settings.sampling import ReplyLength, SamplingEditor
 
 
 class ChatOptionsDialog(QDialog):
@@ -24,11 +24,15 @@ class ChatOptionsDialog(QDialog):
         self._prompt.setPlainText(session.prompts.system_prompt(self._options))
         self._sampling = SamplingEditor(session.themes, "Use the default values")
         self._sampling.edited.connect(self._take_sampling)
+        self._shared_length = session.preferences.current.max_tokens
+        self._length = ReplyLength(session.prompts.max_tokens(self._options))
         page = Page()
         page.fill(
             "Chat options",
             heading("System prompt"),
             self._prompt,
+            heading("Length"),
+            self._length.as_card(),
             heading("Sampling"),
             self._sampling,
         )
@@ -46,4 +50,6 @@ class ChatOptionsDialog(QDialog):
         self.setFocus()  # commits a number that is still being typed
         text = self._prompt.toPlainText()
         own_prompt = None if text == self._shared_prompt else text
-        self._conversation.set_options(replace(self._options, system_prompt=own_prompt))
+        length = None if self._length.value() == self._shared_length else self._length.value()
+        options = replace(self._options, system_prompt=own_prompt, max_tokens=length)
+        self._conversation.set_options(options)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QDoubleSpinBox, QLineEdit, QWidget
+from PySide6.QtWidgets import QDoubleSpinBox, QLineEdit, QSpinBox, QWidget
 
 from app.engine.options import Sampling
 from app.errors import UserError
@@ -23,7 +23,24 @@ _NUMBERS = {
     "top_k": ("Top-k", "Keeps this many tokens. 0 keeps all.", 0, 1_000_000, 1),
     "min_p": ("Min-p", "Drops tokens far less likely than the best.", 0, 1, 0.01),
     "repetition_penalty": ("Repetition penalty", "Above 1 discourages repeats.", 0.1, 5, 0.05),
+    "presence_penalty": ("Presence penalty", "Discourages words already used.", -2, 2, 0.1),
+    "frequency_penalty": ("Frequency penalty", "The more so for each use.", -2, 2, 0.1),
 }
+
+
+class ReplyLength(QSpinBox):
+    """In tokens. 0 is no limit."""
+
+    def __init__(self, tokens: int) -> None:
+        super().__init__(maximum=10_000_000, singleStep=256)
+        self.setSpecialValueText("No limit")
+        self.setValue(tokens)
+        self.setKeyboardTracking(False)
+        self.setFixedWidth(NUMBER_WIDTH)
+
+    def as_card(self) -> QWidget:
+        hint = "In tokens, reasoning included. A reply that is cut off can be continued."
+        return card(Setting("Longest reply", hint, self))
 
 
 class SamplingEditor(QWidget):

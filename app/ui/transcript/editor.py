@@ -17,12 +17,12 @@ class Editor(QWidget):
 
     def __init__(self, stage: Stage, entry: Entry, parent: QWidget) -> None:
         super().__init__(parent)
-        self._stage, self._may_be_empty, self._busy = stage, bool(entry.attachments), False
+        self._stage, self._may_be_empty, self._busy = stage, bool(entry.message.attachments), False
         self._field = styled(QPlainTextEdit(), "field")
         self._field.setAccessibleName("Edited message")
         self._field.setTabChangesFocus(True)
         self._field.setFont(stage.look.body)
-        self._field.setPlainText(entry.text)
+        self._field.setPlainText(entry.message.last_said)
         self._field.moveCursor(QTextCursor.MoveOperation.End)
         self._field.installEventFilter(self)
         self._submit = button("Send" if entry.role == "user" else "Save", self._finish, "primary")

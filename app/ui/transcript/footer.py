@@ -5,7 +5,6 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from app.engine.reasoning import split_reasoning
 from app.ui.controls import STRETCH, ElidedLabel, IconButton, Label, button, plain_tip, row
 from app.ui.transcript.copy_button import ICON_SIZE, CopyButton
 from app.ui.transcript.entry import Entry
@@ -15,6 +14,7 @@ ENDINGS = {
     "stop": "Finished",
     "length": "Reached the length limit",
     "cancelled": "Stopped",
+    "repeating": "Stopped because it kept repeating itself",
     "interrupted": "Interrupted",
     "failed": "Failed",
 }
@@ -70,10 +70,7 @@ class Footer(QWidget):
         (wanted if wanted.isEnabled() else other).setFocus()
 
     def _text(self) -> str:
-        entry = self._entry
-        if entry.role == "user":
-            return entry.text
-        return split_reasoning(entry.text, entry.in_reasoning).answer or entry.text
+        return self._entry.message.answer or self._entry.message.reasoning
 
     def _ask_for_previous(self) -> None:
         self._stage.version_requested.emit(self._entry.id, -1)

@@ -119,7 +119,7 @@ class Message(QWidget):
 
     def _submit(self, text: str) -> None:
         self._close_editor()
-        if text != self.entry.text or self.entry.role == "user":
+        if text != self.entry.message.last_said or self.entry.role == "user":
             self.stage.edit_submitted.emit(self.entry.id, text)
 
     def _close_editor(self) -> None:

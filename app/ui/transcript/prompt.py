@@ -17,7 +17,9 @@ FOLDED_FROM, FOLDED_TO = 4000, 1500  # characters
 class Prompt(Message):
     def __init__(self, stage: Stage, entry: Entry, parent: QWidget) -> None:
         super().__init__(stage, entry, parent)
-        self._chips = Chips(stage.themes, entry.attachments, self.body)
+        self._chips = Chips(
+            stage.themes, [each.name for each in entry.message.attachments], self.body
+        )
         self._prose = Prose(stage, "Your message", self.body, verbatim=True)
         self._fold: Disclosure | None = None
         self._unfolded = False

@@ -1,10 +1,10 @@
-"""The model's message: its reasoning, folded, then its answer or why there is none."""
+"""The model's message: a block for each of its parts, then what it waits for or why it failed."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from app.engine.reasoning import locate_reasoning
+from app.messages import Reasoning, Text
 from app.ui.transcript.entry import Entry
 from app.ui.transcript.message import MARGIN, Message
 from app.ui.transcript.parts import Disclosure, ErrorNote, Waiting
@@ -15,74 +15,114 @@ GAP = 8
 REASONING_INDENT = 20
 
 
+class _Block:
+    """The widgets of one part. Reasoning has a fold above its text."""
+
+    def __init__(self, stage: Stage, parent: QWidget, is_reasoning: bool) -> None:
+        self.fold = Disclosure(stage.themes, parent) if is_reasoning else None
+        if is_reasoning:
+            self.prose = Prose(stage, "Reasoning", parent, ink="muted")
+        else:
+            self.prose = Prose(stage, "Reply", parent)
+        self.unfolded = not is_reasoning
+        self.end = 0  # of its text, within the message's
+
+    def show_text(self, text: str, start: int, is_growing: bool) -> None:
+        self.end = start + len(text)
+        if self.fold:
+            self.fold.set_state("Thinking…" if is_growing else "Reasoning", self.unfolded)
+            self.fold.setVisible(bool(text))
+        if self.unfolded:
+            self.prose.set_text(text, start)
+        self.prose.setVisible(bool(text) and self.unfolded)
+
+    def fit(self, y: int, width: int) -> int:
+        """Returns where the next block begins."""
+        if self.fold and not self.fold.isHidden():
+            self.fold.move(2, y)
+            y += self.fold.height() + GAP
+        if not self.prose.isHidden():
+            indent = REASONING_INDENT if self.fold else 0
+            self.prose.move(MARGIN + indent, y)
+            y += self.prose.fit(width - indent) + GAP + indent // 3
+        return y
+
+    def remove(self) -> None:
+        for widget in filter(None, (self.fold, self.prose)):
+            widget.hide()
+            widget.deleteLater()
+
+
 class Reply(Message):
     def __init__(self, stage: Stage, entry: Entry, parent: QWidget) -> None:
         super().__init__(stage, entry, parent)
-        self._fold = Disclosure(stage.themes, self.body)
-        self._reasoning = Prose(stage, "Reasoning", self.body, ink="muted")
-        self._answer = Prose(stage, "Reply", self.body)
+        self._blocks: list[_Block] = []
         self._waiting: Waiting | None = None
         self._error: ErrorNote | None = None
-        self._unfolded = False
         for widget in (self, self.body):
             widget.setAttribute(Qt.WidgetAttribute.WA_StaticContents)
-        self._fold.clicked.connect(self._toggle)
-        self._reasoning.clicked.connect(self._report_click)
-        self._answer.clicked.connect(self._report_click)
 
     def focus_body(self) -> None:
-        self._answer.setFocus()
+        if self._blocks:
+            self._blocks[-1].prose.setFocus()
 
     def show_body(self) -> None:
         entry, state = self.entry, self.state
-        parts = locate_reasoning(entry.text, entry.in_reasoning, finished=not entry.streaming)
-        reasoned = parts.reasoning.stop - parts.reasoning.start
-        thinking = parts.thinking and entry.streaming
-        self._fold.set_state("Thinking…" if thinking else "Reasoning", self._unfolded)
-        self._fold.setVisible(reasoned > 0)
-        self._reasoning.setVisible(reasoned > 0 and self._unfolded)
-        if self._unfolded:
-            self._reasoning.set_text(entry.text[parts.reasoning], parts.reasoning.start)
-        self._answer.set_text(entry.text[parts.answer_start :], parts.answer_start)
-        self._answer.setVisible(bool(self._answer.source))
-        for prose in (self._reasoning, self._answer):
-            prose.set_marks(entry.drafted if state.tinted else (), state.matches)
+        written = entry.message.with_offsets()
+        parts = [(part, start) for part, start in written if isinstance(part, Text | Reasoning)]
+        self._keep_blocks([isinstance(part, Reasoning) for part, _ in parts])
+        for block, (part, start) in zip(self._blocks, parts, strict=True):
+            block.show_text(part.text, start, entry.streaming and part is entry.message.parts[-1])
+            block.prose.set_marks(entry.drafted if state.tinted else (), state.matches)
             if not entry.streaming:
-                prose.setAccessibleDescription(prose.source)
-        self._show_waiting(entry.streaming and (not self._answer.source or any(state.waiting)))
+                block.prose.setAccessibleDescription(block.prose.source)
+        self._show_waiting(entry.streaming and (not entry.message.last_said or any(state.waiting)))
         self._show_error()
 
     def fit_body(self, width: int) -> int:
         y = 0
-        if not self._fold.isHidden():
-            self._fold.move(2, 0)
-            y = self._fold.height() + GAP
-        for prose, indent in ((self._reasoning, REASONING_INDENT), (self._answer, 0)):
-            if not prose.isHidden():
-                prose.move(MARGIN + indent, y)
-                y += prose.fit(width - indent) + GAP + indent // 3
+        for block in self._blocks:
+            y = block.fit(y, width)
         for note in (self._waiting, self._error):
             if note and not note.isHidden():
                 height = max(note.heightForWidth(width), note.minimumHeight())
                 note.setGeometry(MARGIN, y, width, height)
                 y += height + GAP
-        if self._unfolded:
+        if self._open_thoughts():
             self.update(MARGIN + 4, 0, 2, self.body.y() + y)  # the bar beside the reasoning
         return max(y - GAP, 0)
 
     def uncover(self, offset: int) -> None:
-        if offset < self._answer.base and not self._unfolded:
-            self._toggle()
+        if (block := self._block_at(offset)) and not block.unfolded:
+            self._toggle(block)
 
     def height_of(self, offset: int) -> int:
-        prose = self._answer if offset >= self._answer.base else self._reasoning
+        if (block := self._block_at(offset)) is None:
+            return 0
+        prose = block.prose
         return self.body.y() + prose.y() + prose.sheet.height_of(offset - prose.base)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if self._reasoning.isVisible():
-            top, colour = self.body.y() + self._reasoning.y(), self.stage.look.theme.border
+        for prose in self._open_thoughts():
+            top, colour = self.body.y() + prose.y(), self.stage.look.theme.border
             with QPainter(self) as painter:
-                painter.fillRect(MARGIN + 4, top, 2, self._reasoning.height(), QColor(colour))
+                painter.fillRect(MARGIN + 4, top, 2, prose.height(), QColor(colour))
+
+    def _keep_blocks(self, kinds: list[bool]) -> None:
+        """One block for each part; a kind is True for reasoning."""
+        while [bool(block.fold) for block in self._blocks] != kinds[: len(self._blocks)]:
+            self._blocks.pop().remove()
+        for is_reasoning in kinds[len(self._blocks) :]:
+            self._blocks.append(block := _Block(self.stage, self.body, is_reasoning))
+            block.prose.clicked.connect(self._report_click)
+            if block.fold:
+                block.fold.clicked.connect(self._toggle_sender)
+
+    def _block_at(self, offset: int) -> _Block | None:
+        return next((block for block in self._blocks if offset < block.end), None)
+
+    def _open_thoughts(self) -> list[Prose]:
+        return [block.prose for block in self._blocks if block.fold and block.prose.isVisible()]
 
     def _show_waiting(self, shown: bool) -> None:
         if shown:
@@ -98,8 +138,11 @@ class Reply(Message):
         if self._error:
             self._error.setVisible(bool(self.entry.error))
 
-    def _toggle(self) -> None:
-        self._unfolded = not self._unfolded
+    def _toggle_sender(self) -> None:
+        self._toggle(next(block for block in self._blocks if block.fold is self.sender()))
+
+    def _toggle(self, block: _Block) -> None:
+        block.unfolded = not block.unfolded
         self.show_body()
         self.stage.interacted.emit()
         self.stage.resized.emit()

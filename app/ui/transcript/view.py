@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
+from app.messages import Part
 from app.ui.controls import column
 from app.ui.theme import Themes
 from app.ui.transcript.column import Column
@@ -36,7 +37,9 @@ class Transcript(QWidget):
         self._column = Column(self._stage, self._build)
         self._entries: list[Entry] = []
         self._indices: dict[int, int] = {}
-        self._arrived: defaultdict[int, list[tuple[str, int]]] = defaultdict(list)
+        self._arrived: defaultdict[int, tuple[list[Part], list[Range]]] = defaultdict(
+            lambda: ([], [])
+        )
         self._waiting: dict[int, tuple[str, float | None]] = {}
         self._matches: dict[int, tuple[Range, ...]] = {}
         self._dropped, self._busy, self._tinted = 0, False, False
@@ -60,7 +63,7 @@ class Transcript(QWidget):
         """Shows a branch. Messages that it shares with the last one keep their widgets."""
         shared = 0
         for old, new in zip(self._entries, entries, strict=False):
-            if (old.id, old.role, old.attachments) != (new.id, new.role, new.attachments):
+            if _identity(old) != _identity(new):
                 break
             shared += 1
         self._entries = list(entries)
@@ -73,9 +76,10 @@ class Transcript(QWidget):
         self._column.following = not keep_position or (self._column.following and shared > 0)
         self._refresh()
 
-    def append_text(self, id: int, text: str, drafted_chars: int = 0) -> None:
-        if text and id in self._indices:
-            self._arrived[id].append((text, drafted_chars))
+    def append(self, id: int, deltas: Sequence[Part], drafted: Range | None = None) -> None:
+        if id in self._indices and (deltas or drafted):
+            self._arrived[id][0].extend(deltas)
+            self._arrived[id][1].extend([drafted] if drafted else [])
             self._waiting.pop(id, None)
             if not self._timer.isActive():
                 self._timer.start()
@@ -86,7 +90,7 @@ class Transcript(QWidget):
         while self._arrived:
             id, pieces = self._arrived.popitem()
             index = self._indices[id]
-            self._entries[index] = self._entries[index].extended(pieces)
+            self._entries[index] = self._entries[index].extended(*pieces)
             self._refresh(index)
         rest = round((time.thread_time() - started) * 1000 * REST_FACTOR)
         self._timer.stop()
@@ -172,6 +176,10 @@ class Transcript(QWidget):
         em = self._stage.look.em
         lines = 1 + text.count("\n") * 0.7 + len(text) * em / 2 / self._column.column_width
         return int(lines * em * 1.6) + 56
+
+
+def _identity(entry: Entry) -> object:
+    return entry.id, entry.role, entry.message.attachments
 
 
 def _find(query: str, text: str) -> tuple[Range, ...]:

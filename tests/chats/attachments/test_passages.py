@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.chats.attachments.passages import Passage, best_passages
-from app.chats.records import Attachment
+from app.messages import File
 
 FILLER = "This is one of the days on which the harbour was calm, and what came in went out. "
 
@@ -18,7 +18,7 @@ def words(text):
 def book(facts, filler=FILLER * 20, length=100):
     """`facts` maps a page's number to a sentence in the middle of it."""
     pages = [f"{filler}{facts.get(page, '')}{filler}\n\n" for page in range(1, length + 1)]
-    return Attachment("book", "".join(pages), pages=(0, *accumulate(map(len, pages[:-1]))))
+    return File("book", "".join(pages), pages=(0, *accumulate(map(len, pages[:-1]))))
 
 
 def pages_with(text, passages):
@@ -93,7 +93,7 @@ def test_the_question_stays_text(question):
 def test_a_document_that_fits_comes_whole():
     text = (FILLER * 50).strip()
     whole = Passage(0, len(text), text, None)
-    assert best_passages(Attachment("a", text), "calm", 5000, words) == [whole]
+    assert best_passages(File("a", text), "calm", 5000, words) == [whole]
 
 
 @given(
@@ -107,7 +107,7 @@ def test_passages_are_ordered_ranges_of_one_page_within_the_budget(pages, questi
         return label + len(text) ** 2 // 100 + len(re.findall(r"\S", text))
 
     starts = (0, *accumulate(map(len, pages)))
-    document = Attachment("a", "".join(pages), pages=starts[:-1])
+    document = File("a", "".join(pages), pages=starts[:-1])
     passages = best_passages(document, question, budget, count)
     assert sum(count(passage.text) for passage in passages) <= max(0, budget)
     assert all(a.end <= b.start for a, b in pairwise(passages))
@@ -117,7 +117,7 @@ def test_passages_are_ordered_ranges_of_one_page_within_the_budget(pages, questi
 
 
 def test_offsets_from_a_damaged_import_do_no_harm():
-    document = Attachment("a", "one two", pages=(99, -3, 4))
+    document = File("a", "one two", pages=(99, -3, 4))
     assert [passage.text for passage in best_passages(document, "", 50, words)] == ["one", "two"]
 
 
@@ -125,5 +125,5 @@ def test_the_budget_holds_when_joined_pieces_cost_more_than_they_did_apart():
     def count(text):
         return words(text) + 100 * (words(text) > 300)
 
-    passages = best_passages(Attachment("a", FILLER * 50), "", 950, count)
+    passages = best_passages(File("a", FILLER * 50), "", 950, count)
     assert 0 < sum(count(passage.text) for passage in passages) <= 950

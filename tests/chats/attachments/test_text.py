@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from app.chats import limits
 from app.chats.attachments import read_attachment
 from app.chats.attachments.reading import convert
-from app.chats.records import Attachment
 from app.errors import UserError
+from app.messages import File
 from tests.chats.attachments.samples import FILES, sample
 
 CODE = "def total(prices):\n    return sum(prices)\n"
@@ -64,7 +64,7 @@ def test_unicode_is_the_same_however_it_was_saved(line):
     for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"):
         for newline in ("\n", "\r\n", "\r"):
             data = text.replace("\n", newline).encode(encoding)
-            assert read(data) == Attachment("file.txt", text), encoding
+            assert read(data) == File("file.txt", text), encoding
 
 
 def test_a_line_in_a_code_page_is_mostly_right_and_always_named():
@@ -101,8 +101,8 @@ def test_a_log_loses_its_terminal_codes(encoding, word):
 
 
 def test_stray_control_characters_do_not_make_a_file_binary():
-    assert read(f"{CODE * 2}\0{CODE}".encode()) == Attachment("file.txt", CODE * 3)
-    assert read(b"x = 1\r\n\x1a") == Attachment("file.txt", "x = 1\n")
+    assert read(f"{CODE * 2}\0{CODE}".encode()) == File("file.txt", CODE * 3)
+    assert read(b"x = 1\r\n\x1a") == File("file.txt", "x = 1\n")
 
 
 def test_a_character_that_was_cut_off_is_noted():

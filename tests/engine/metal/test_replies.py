@@ -8,14 +8,15 @@ import pytest
 from mlx_lm.utils import load
 
 from app.engine.events import FinalEvent, Finished, Loaded, Round, Started
-from app.engine.jobs import Generate, Load, Prompt, Turn
+from app.engine.jobs import Generate, Load, Prompt
 from app.engine.metal.kernels import MetalKernels
 from app.engine.options import ModelSpec, Sampling, Speculation
 from app.engine.worker import Worker
+from app.messages import Message
 from tests.engine.metal.stopwatches import kernels_win
 from tests.engine.tiny_models import write_tiny_model
 
-QUESTION = (Turn("user", "Long enough for the attention kernel: one two one two one two."),)
+QUESTION = (Message.of("user", "Long enough for the attention kernel: one two one two one two."),)
 TREES, PLAIN = Speculation(rows=8), Speculation(enabled=False)
 # How far below the best logit a greedy token may be, since passes of several rows round otherwise.
 NEAR_TIE = {"float32": 1e-3, "bfloat16": 0.15}
@@ -65,7 +66,7 @@ class Mac:
         """Against unhooked mlx-lm, reading the prompt and the whole reply in one pass."""
         reply = self.tokens(job)
         model, tokenizer = load(str(self._target.path))
-        messages = [{"role": turn.role, "content": turn.content} for turn in turns]
+        messages = [{"role": turn.role, "content": turn.text} for turn in turns]
         prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True)
         logits = model(mx.array([prompt + reply[:-1]]))[0, -len(reply) :].astype(mx.float32)
         chosen = logits[mx.arange(len(reply)), mx.array(reply)]
@@ -159,14 +160,14 @@ def test_a_stop_with_a_pass_under_way_leaves_the_cache_fit_for_the_next_turn(mac
     stopped = mac.events(mac.start(PLAIN, listener=stop))[-1]
     assert stopped.reason == "cancelled"
 
-    turns = (*QUESTION, Turn("assistant", stopped.text), Turn("user", "Go on."))
+    turns = (*QUESTION, Message.of("assistant", stopped.text), Message.of("user", "Go on."))
     job = mac.start(TREES, turns)
     mac.assert_greedy(job, turns)
     assert next(each for each in mac.events(job) if isinstance(each, Started)).reused_tokens
 
 
 def test_a_reply_that_joins_a_pipelined_one_shares_its_passes(mac):
-    other_turns, joined = (Turn("user", "Another chat."),), []
+    other_turns, joined = (Message.of("user", "Another chat."),), []
 
     def join(event):
         if isinstance(event, Round) and event.index == 2:

@@ -8,17 +8,18 @@ from mlx_lm.generate import generate_step
 from mlx_lm.utils import load_model as load_stock
 
 from app.engine.drafters.draft_model import DraftModel
-from app.engine.jobs import Generate, Prompt, Turn
+from app.engine.jobs import Generate, Prompt
 from app.engine.options import Sampling, Speculation
 from app.engine.scheduler import Scheduler
 from app.engine.tree.builder import DraftTree
+from app.messages import Message
 from tests.engine.scripted import OFF, in_place_of_memory, write, write_together
 from tests.engine.tiny_models import FAMILIES, VOCAB
 
 ON = Speculation(rows=5)
 LENGTH = 6
 ONE_OF_EACH_KIND = ("llama", "gpt_oss", "qwen3_5", "nemotron_h", "lfm2")
-FIRST = (Turn("user", "Why is it blue?"),)
+FIRST = (Message.of("user", "Why is it blue?"),)
 
 
 def job(turns, speculation, length=LENGTH, **options):
@@ -75,20 +76,24 @@ def chat(scheduler, speculation):
     """Yields the name, the turns and the reply of each step of a chat."""
     first = write(scheduler, job(FIRST, speculation))
     yield "first", FIRST, first
-    history = (*FIRST, Turn("assistant", first.finished.text[:4]))
-    turns = (*history, Turn("user", "And at dusk?"))
+    history = (*FIRST, Message.of("assistant", first.finished.text[:4]))
+    turns = (*history, Message.of("user", "And at dusk?"))
     yield "follow-up", turns, write(scheduler, job(turns, speculation))
     yield "regenerate", turns, write(scheduler, job(turns, speculation))
-    turns = (*history, Turn("user", "And on Mars?"))
+    turns = (*history, Message.of("user", "And on Mars?"))
     stopped = write(scheduler, job(turns, speculation, 100), stop_after(scheduler, 1))
     assert stopped.finished.reason == "cancelled"
     yield "edit, stopped", turns, stopped
-    turns = (*turns, Turn("assistant", stopped.finished.text[:1]), Turn("user", "Go on"))
+    turns = (
+        *turns,
+        Message.of("assistant", stopped.finished.text[:1] or "?"),
+        Message.of("user", "Go on"),
+    )
     yield "after the stop", turns, write(scheduler, job(turns, speculation))
 
 
 def stock_reply(module, tokenizer, turns):
-    messages = [{"role": turn.role, "content": turn.content} for turn in turns]
+    messages = [{"role": turn.role, "content": turn.text} for turn in turns]
     prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True)
     return tuple(token for token, _ in generate_step(mx.array(prompt), module, max_tokens=LENGTH))
 
@@ -107,7 +112,7 @@ def test_a_chat_is_mlx_lms_with_kflash_on_and_off(family, tiny, load, full, monk
             assert reply.notices == []
             rounds += reply.rounds
             # One token a byte: nothing before the last reply is read again.
-            assert reply.started.reused_tokens >= sum(len(turn.content) for turn in turns[:-2])
+            assert reply.started.reused_tokens >= sum(len(turn.text) for turn in turns[:-2])
             if name == "regenerate":
                 assert reply.started.prompt_tokens - reply.started.reused_tokens < 20
     assert any(each.path[-1] >= len(each.path) for each in rounds), "no path skipped a row"
@@ -117,7 +122,7 @@ def test_a_chat_is_mlx_lms_with_kflash_on_and_off(family, tiny, load, full, monk
 @pytest.mark.parametrize("family", ["gpt_oss", "qwen3_5", "nemotron_h"])
 def test_seeded_replies_are_the_same_in_company_as_alone_and_plain(family, load):
     model = load(family)
-    chats = [(Turn("user", "?" * count),) for count in (1, 2, 3, 4)]
+    chats = [(Message.of("user", "?" * count),) for count in (1, 2, 3, 4)]
 
     def jobs(speculation):
         return [

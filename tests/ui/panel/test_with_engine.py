@@ -7,10 +7,11 @@ from PySide6.QtWidgets import QProgressBar
 
 from app import wording
 from app.engine.events import Cancelled, FinalEvent
-from app.engine.jobs import Load, Prompt, Task, Turn
+from app.engine.jobs import Load, Prompt, Task
 from app.engine.options import ModelSpec, Sampling, Speculation
 from app.engine.scheduler import Scheduler
 from app.engine.worker import Worker
+from app.messages import Message
 from app.ui.panel.compare import CompareDialog
 from app.ui.panel.tree_layout import State
 from tests.engine import scripted
@@ -18,7 +19,7 @@ from tests.engine.tiny_models import write_tiny_model
 from tests.ui.panel import reading
 from tests.ui.panel.reading import control, settle, show, view_of, visible_text
 
-PROMPT = Prompt((Turn("user", "Count: 1 2 3"),))
+PROMPT = Prompt((Message.of("user", "Count: 1 2 3"),))
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +60,7 @@ def test_every_real_round_is_plotted_as_the_engine_posted_it(panel, checkpoint, 
         reading.assert_tree_shows(view.tree, round_)
         reading.assert_tree_is_clean(view.tree)
         reading.assert_budget_shows(view.budget, panel.player.recording[place])
-        assert view.reason.text() == wording.reason(round_)
+        assert view.reason.text() == wording.reason(panel.player.recording[place])
         drawn = zip(view.tree.nodes, round_.nodes, strict=False)
         scripted_states |= {item.state for item, node in drawn if node.source == "scripted"}
     if drafter is scripted.always_wrong:

@@ -7,6 +7,8 @@ from PySide6.QtCore import QPoint
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QAbstractScrollArea
 
+from app.engine.text.splitting import split
+from app.messages import File, Message, Text
 from app.ui.transcript.entry import Entry
 from app.ui.transcript.markdown.document import Document
 from app.ui.transcript.prose import Prose
@@ -60,11 +62,11 @@ def listings(text):
 
 
 def reply(text, id=2, **fields):
-    return Entry(id, "assistant", text, **fields)
+    return Entry(id, Message("assistant", split(text)), **fields)
 
 
-def prompt(text, id=1, **fields):
-    return Entry(id, "user", text, **fields)
+def prompt(text, id=1, attachments=(), **fields):
+    return Entry(id, Message.of("user", text, [File(name, "") for name in attachments]), **fields)
 
 
 def long_chat(count):
@@ -106,7 +108,7 @@ def point_on(prose, word):
 
 def stream(transcript, id, chunks):
     for chunk in chunks:
-        transcript.append_text(id, chunk)
+        transcript.append(id, [Text(chunk)])
         transcript.flush()
 
 

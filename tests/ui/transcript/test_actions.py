@@ -3,6 +3,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication, QInputMethodEvent, QShortcut
 from PySide6.QtWidgets import QApplication
 
+from app.messages import Text
 from tests.ui.finding import click, find, labels
 from tests.ui.transcript.helpers import prompt, reply, shown, stream
 
@@ -91,11 +92,11 @@ def test_waiting_gives_way_to_text_and_then_to_the_footer(open_transcript, qtbot
     transcript = open_transcript(reply("", streaming=True))
     transcript.set_waiting(2, "Reading the prompt", 0.25)
     assert labels(transcript) == ["Reading the prompt  25%"]
-    transcript.append_text(2, "Hel")
-    transcript.append_text(2, "lo")
+    transcript.append(2, [Text("Hel")])
+    transcript.append(2, [Text("lo")])
     qtbot.waitUntil(lambda: shown(transcript) == ["Hello"])
     assert labels(transcript) == []
-    transcript.append_text(2, "!")
+    transcript.append(2, [Text("!")])
     transcript.set_entries([reply("Hello!", ending="stop")])
     assert [entry.text for entry in transcript.entries] == shown(transcript) == ["Hello!"]
     assert labels(transcript) == ["Finished"]
@@ -109,7 +110,7 @@ def test_a_failed_reply_keeps_its_text_above_the_error(open_transcript):
     assert "Out of <b>memory</b>." in labels(transcript)
 
 
-def test_attachments_and_dropped_turns_are_shown(open_transcript):
+def test_attachments_and_dropped_are_shown(open_transcript):
     transcript = open_transcript(prompt("a"), reply("b"), prompt("", 3, attachments=("<i>.txt",)))
     transcript.set_dropped(2)
     marker = "The 2 messages above are left out of the prompt to fit the context"

@@ -5,6 +5,8 @@ from hypothesis import given, settings
 from PySide6.QtCore import QObject, QPointF, Qt, QUrl, Slot
 from PySide6.QtGui import QColor, QDesktopServices, QGuiApplication
 
+from app.messages import Message, Reasoning, Text
+from app.ui.transcript.entry import Entry
 from tests.ui.finding import click, find
 from tests.ui.transcript.helpers import (
     area_of,
@@ -125,21 +127,28 @@ def test_a_click_gives_the_offset_in_the_source(open_transcript, qtbot, word):
     assert signal.args == [2, text.index(word)]
 
 
-@pytest.mark.parametrize(("opening", "in_reasoning"), [("<think>", False), ("", True)])
-def test_reasoning_is_folded(open_transcript, opening, in_reasoning):
-    transcript = open_transcript(reply("", streaming=True, in_reasoning=in_reasoning))
-    stream(transcript, 2, f"{opening}Hmm.</thi")
+def test_reasoning_is_folded(open_transcript):
+    transcript = open_transcript(reply("<think>Hmm.", streaming=True))
     assert shown(transcript) == []
     assert find(transcript, "Thinking…")
-    stream(transcript, 2, "nk>Yes.")
+    transcript.append(2, [Text("Yes.", "</think>")])
+    transcript.flush()
     assert shown(transcript) == ["Yes."]
     click(transcript, "Reasoning")
     assert shown(transcript) == ["Hmm.", "Yes."]
 
 
+def test_each_of_several_thoughts_has_its_own_fold_and_a_users_tags_stay_text(open_transcript):
+    parts = Reasoning("One"), Text("First"), Reasoning("Two"), Text("Second")
+    transcript = open_transcript(prompt("<think>a</think>"), Entry(2, Message("assistant", parts)))
+    assert shown(transcript) == ["<think>a</think>", "First", "Second"]
+    transcript.reveal(2, "Two")
+    assert shown(transcript) == ["<think>a</think>", "First", "Two", "Second"]
+
+
 def test_drafted_text_is_tinted_and_underlined_on_request(open_transcript, themes):
     transcript = open_transcript(reply("<think>a</think>own ", streaming=True))
-    transcript.append_text(2, "guess mine", drafted_chars=5)
+    transcript.append(2, [Text("guess mine")], drafted=(20, 25))
     transcript.flush()
     [prose] = texts_in_view(transcript)
     wash, plain = QColor(themes.current.accent_soft).rgb(), colours(prose, "guess")

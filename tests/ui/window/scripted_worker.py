@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from app.engine import events, jobs
 from app.engine.options import Speculation
+from app.engine.text.splitting import THINK, Splitter, split
 
 INFO = events.ModelInfo("", "llama", "4-bit", 1000, "stock", "lookup", None, False, ())
 
@@ -37,29 +38,33 @@ def make_round(job, index, text, drafted_chars=0):
 class ScriptedReply:
     def __init__(self, worker, job_id, job):
         self._post, self.id, self.job = worker.post, job_id, job
-        self.parts = []
+        self.parts, self._splitter = [], Splitter()
         self.started = self.over = False
 
     @property
     def turns(self):
-        return [(turn.role, turn.content) for turn in self.job.prompt.turns]
+        return [(turn.role, turn.text) for turn in self.job.prompt.messages]
 
-    def start(self, dropped_turns=0, in_reasoning=False):
+    def start(self, dropped=0, in_reasoning=False):
         self.started = True
-        self._post(events.Started(self.id, 10, 0, INFO.context_limit, dropped_turns, in_reasoning))
+        self._splitter = Splitter(opened=THINK if in_reasoning else None)
+        self._post(events.Started(self.id, 10, 0, INFO.context_limit, dropped, in_reasoning))
 
     def say(self, *texts, drafted=False):
         if not self.started:
             self.start()
         for text in texts:
-            self._post(make_round(self.id, len(self.parts), text, len(text) if drafted else 0))
+            round_ = make_round(self.id, len(self.parts), text, len(text) if drafted else 0)
+            self._post(replace(round_, deltas=self._splitter.feed(text)))
             self.parts.append(text)
 
     def finish(self, reason="stop"):
         self.over = True
         stats = events.ReplyStats(rounds=len(self.parts), decode_tok_s=42.0)
         tokens = (2,) * len(self.parts)
-        self._post(events.Finished(self.id, reason, "".join(self.parts), tokens, stats))
+        last = self._splitter.feed("", last=True)
+        text = "".join(self.parts)
+        self._post(events.Finished(self.id, reason, text, tokens, stats, split(text), last))
 
     def fail(self, message, kind="internal"):
         self.over = True
@@ -106,7 +111,7 @@ class ScriptedWorker:
         elif isinstance(job, jobs.Unload):
             self.post(events.Unloaded(job_id))
         elif isinstance(job, jobs.Count):
-            words = sum(len(turn.content.split()) for turn in job.prompt.turns)
+            words = sum(len(turn.text.split()) for turn in job.prompt.messages)
             self.post(events.Counted(job_id, words, self.info.context_limit, 0))
         return job_id
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QInputMethodEvent
-from PySide6.QtWidgets import QApplication, QFileDialog
+from PySide6.QtWidgets import QApplication, QFileDialog, QMenu
 
 from app.chats.records import Draft
 from app.ui.chat.editor import MessageEditor
@@ -93,10 +93,10 @@ def test_dropped_files_go_with_the_message_and_a_binary_one_is_refused(user, tmp
     user.find("Remove a.txt")
     user.until(lambda: "c.bin" in user.banners)
     user.click("Remove b.py")
-    ((_, content),) = user.ask("Sum up").turns
-    assert "apples" in content
-    assert "bananas" not in content
-    assert user.entries[0].attachments == ("a.txt",)
+    (message,) = user.ask("Sum up").job.prompt.messages
+    (file,) = message.attachments
+    assert (file.name, "apples" in file.text, message.text) == ("a.txt", True, "Sum up")
+    assert user.find("Attachment a.txt")
 
 
 def test_the_attach_button_asks_for_files(user, tmp_path):
@@ -129,6 +129,35 @@ def test_the_thinking_switch_shows_only_for_models_that_have_one(user, make_mode
     thinker.click("Think before answering")
     assert thinker.find("Think before answering").text() == "Thinking off"
     assert thinker.ask("Hi").job.prompt.thinking is False
+
+
+def test_a_model_with_levels_offers_them_and_thinks_with_its_own_sampling(make_model, launch):
+    worker = ScriptedWorker()
+    levels = {"efforts": ("low", "medium", "xhigh"), "default_effort": "xhigh"}
+    worker.info = replace(worker.info, can_think=True, reasons=True, **levels)
+    user = launch(make_model("Thinker"), worker)
+    button, jobs = user.find("Think before answering"), []
+    assert button.text() == "Thinking: Very high"
+    for level in ("Low", "Off"):
+        user.click("Think before answering")
+        user.choose(level, button.findChild(QMenu))
+        jobs.append(user.ask(level).job)
+        user.finish(worker.replies[-1], "Yes")
+    assert [(job.prompt.thinking, job.prompt.effort) for job in jobs] == [
+        (True, "low"),
+        (False, "low"),
+    ]
+    assert [job.sampling.is_greedy for job in jobs] == [False, True]
+
+
+def test_a_reply_that_kept_repeating_says_so_and_can_be_continued(user):
+    user.session.preferences.update(max_tokens=900)
+    reply = user.ask("Go")
+    assert (reply.job.stop_repeating, reply.job.max_tokens) == (True, 900)
+    user.finish(reply, "again again", reason="repeating")
+    user.until(lambda: "kept repeating" in user.text())
+    user.click("Continue")
+    assert user.worker.replies[-1].job.prompt.continue_last
 
 
 @given(st.text(st.characters(exclude_categories=["Cs", "Zp"], exclude_characters="\r\ufdd0\ufdd1")))

@@ -128,14 +128,13 @@ def test_closing_mid_reply_keeps_the_text_and_its_rounds(user, launch):
 
 def test_left_out_turns_are_marked(user):
     user.exchange("Old", "Reply")
-    user.ask("New").start(dropped_turns=2)
+    user.ask("New").start(dropped=2)
     user.until(lambda: "left out" in user.text())
 
 
 def test_reasoning_that_the_template_opened_is_remembered(user):
     reply = user.ask("Think")
     reply.start(in_reasoning=True)
-    user.until(lambda: user.entries[-1].in_reasoning)
     user.finish(reply, "hm</think>", "Done")
     assert stored_messages()[-1].reply.in_reasoning
 

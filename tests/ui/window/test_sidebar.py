@@ -3,12 +3,13 @@ import time
 from PySide6.QtWidgets import QApplication
 
 from app.chats.store import ChatStore
+from app.messages import Message
 
 
 def fill(*titles):
     with ChatStore(print) as store:
         for title in titles:
-            store.add_message(store.create_chat(), None, "user", title)
+            store.add_message(store.create_chat(), None, Message.of("user", title))
 
 
 def test_chats_are_grouped_by_date_and_pinned_ones_lead(make_model, launch, monkeypatch):

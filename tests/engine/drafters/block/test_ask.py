@@ -8,9 +8,10 @@ import pytest
 from app.cli.main import run
 from app.engine.events import Notice, Round
 from app.engine.generation import Request
-from app.engine.jobs import Generate, Prompt, Turn
+from app.engine.jobs import Generate, Prompt
 from app.engine.options import Speculation
 from app.engine.scheduler import Scheduler
+from app.messages import Message
 from tests.engine.drafters.block import oracle
 from tests.engine.drafters.block.targets import spell
 
@@ -82,7 +83,7 @@ def test_a_bad_drafter_costs_only_speed_and_the_user_is_told(ask, tmp_path, make
 @pytest.mark.parametrize("name", oracle.ONE_OF_EACH)
 def test_rounds_name_the_drafter_beside_the_other_sources(load_target, name):
     target, events = load_target("qwen3"), []
-    prompt = Prompt((Turn("user", f"{PROMPT} {PROMPT}"),))
+    prompt = Prompt((Message.of("user", f"{PROMPT} {PROMPT}"),))
     job = Generate(prompt, speculation=Speculation(rows=32), max_tokens=4)
     Scheduler(target, oracle.load(name, target, "auto")).run([Request(1, job, events.append)])
     nodes = [node for event in events if isinstance(event, Round) for node in event.nodes]

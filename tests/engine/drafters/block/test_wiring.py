@@ -9,9 +9,10 @@ import pytest
 from app.engine.drafters.block.drafter import BlockDrafter, BlockState
 from app.engine.events import Finished, Notice, Round, Started
 from app.engine.generation import Request
-from app.engine.jobs import Generate, Prompt, Turn
+from app.engine.jobs import Generate, Prompt
 from app.engine.options import Speculation
 from app.engine.scheduler import Scheduler
+from app.messages import Message
 from tests.engine.drafters.block import oracle
 from tests.engine.drafters.block.oracle import assert_close
 from tests.engine.drafters.block.targets import VOCAB, spell
@@ -50,7 +51,7 @@ class Script:
 
 
 def turns_of(*messages):
-    return tuple(Turn(("user", "assistant")[n % 2], spell(m)) for n, m in enumerate(messages))
+    return tuple(Message.of(("user", "assistant")[n % 2], spell(m)) for n, m in enumerate(messages))
 
 
 def drafted_afresh(drafter, text):
@@ -92,7 +93,7 @@ class Chat:
         written = self.of(Finished)[0].token_ids
         assert written == truth[: len(written)]
         assert not [notice for notice in self.of(Notice) if notice.problem.code == "drafter_failed"]
-        kept = messages[self.of(Started)[0].dropped_turns :]
+        kept = messages[self.of(Started)[0].dropped :]
         text = [token for message in kept for token in message] + list(written)
         assert lattices
         for position, ours in lattices.items():
@@ -143,11 +144,11 @@ def test_through_a_follow_up_a_retry_and_an_edit(chat):
     chat.reply([*QUESTION[:20], 7])
 
 
-def test_through_dropped_turns(load_target):
+def test_through_dropped(load_target):
     chat = Chat(replace(load_target("qwen3_5"), context_limit=80), "dflash")
     answer = chat.reply(QUESTION)
-    chat.reply(QUESTION, answer, QUESTION[:9] + list(range(100, 130)), drop_old_turns=True)
-    assert chat.of(Started)[0].dropped_turns == 2
+    chat.reply(QUESTION, answer, QUESTION[:9] + list(range(100, 130)), drop_oldest=True)
+    assert chat.of(Started)[0].dropped == 2
 
 
 def test_through_stop(chat):
