@@ -69,6 +69,16 @@ class ToolResult:
     type: Literal["tool_result"] = field(default="tool_result", repr=False)
 
 
+@dataclass(frozen=True)
+class Tool:
+    """A function that a model may call."""
+
+    name: str
+    description: str
+    parameters: str  # a JSON schema
+    strict: bool = False  # a call's arguments must follow the schema
+
+
 Part = Text | Reasoning | File | Image | ToolCall | ToolResult
 Attachment = File | Image
 P = TypeVar("P", bound=Part)

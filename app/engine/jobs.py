@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from app.engine.events import Stage
 from app.engine.options import Effort, ModelSpec, Sampling, Speculation, check_range
-from app.messages import Message
+from app.messages import Message, Tool
 
 if TYPE_CHECKING:
     from app.engine.scheduler import Scheduler
@@ -22,6 +22,7 @@ class Prompt:
     effort: Effort | None = None  # the template's nearest level is used
     continue_last: bool = False  # the last message is an assistant's unfinished reply
     drop_oldest: bool = False  # make room in the context instead of refusing
+    tools: tuple[Tool, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Generate:
     stop: tuple[str, ...] = ()
     ignore_eos: bool = False
     stop_repeating: bool = False  # end a reply that goes round in circles
+    schema: str | None = None  # a JSON schema that the answer must follow
 
     def __post_init__(self) -> None:
         if self.max_tokens is not None:
