@@ -122,6 +122,7 @@ class StockStore:
 
     def _grow(self, rows: int) -> None:
         """Make room for `rows` more, and drop what has left the window."""
+        mx.clear_cache()  # MLX's pool cannot reuse the smaller buffers that the last growth freed
         room = -(-rows // GROWTH) * GROWTH
         buffers = [
             mx.zeros((1, new.shape[1], room, new.shape[3]), new.dtype) for new in self._waiting
