@@ -27,12 +27,12 @@ set_up() {
     provide "$(missing_packages "$1")"
     environment_works || create_environment
     rm -f "$stamp"
-    install_project "$extras" ||
+    { install_project "$extras" && install_mlx_build; } ||
         fail "The installation failed. Check the messages above and the network, then try again."
     fingerprint | tee "$venv/set-up-app" >"$stamp"
 } </dev/null >&2
 
-# Changes with everything that calls for another installation, a newly installed compiler too.
+# Changes with everything that calls for another installation, a new compiler or macOS too.
 fingerprint() (
     cd "$root" || exit
     echo "$root"
@@ -41,6 +41,7 @@ fingerprint() (
         find app/engine/cpu -type f \( -name '*.cpp' -o -name '*.h' \) \
             -exec cksum {} + -o -name '*.so' -print | LC_ALL=C sort
         find_compiler
+        ! is_mac || mlx_build
         echo /usr/include/python3*/Python.h
     } | cksum
 )
@@ -78,5 +79,24 @@ install_project() (
     else
         # pip would spend a minute on the bytecode of modules that are never imported.
         "$venv/bin/python" -m pip install --disable-pip-version-check --no-compile "$@"
+    fi
+)
+
+# On a Mac, replaces MLX with the build for this macOS. All its builds have the same version.
+install_mlx_build() (
+    is_mac || return 0
+    cd "$root" || exit
+    build=$(mlx_build)
+    set -- --no-deps --constraint packaging/constraints.txt mlx mlx-metal
+    if has_uv; then
+        MACOSX_DEPLOYMENT_TARGET=$build uv pip install --python "$venv/bin/python" \
+            --python-platform aarch64-apple-darwin --compile-bytecode --reinstall "$@"
+    else
+        wheels=$(mktemp -d)
+        trap 'rm -rf "$wheels"' EXIT
+        "$venv/bin/python" -m pip download --disable-pip-version-check --dest "$wheels" \
+            --only-binary :all: --platform "macosx_${build%.*}_0_arm64" "$@" &&
+            "$venv/bin/python" -m pip install --disable-pip-version-check --no-deps \
+                --force-reinstall "$wheels"/*.whl
     fi
 )

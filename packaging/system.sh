@@ -24,6 +24,28 @@ is_mac() { [ "$(uname -s)" = Darwin ]; }
 has_uv() { uv --version >/dev/null 2>&1; }
 find_compiler() { command -v "${CXX:-c++}" || command -v g++ || command -v clang++; }
 
+OLDEST_MACOS=14.4 # what the pinned Qt is built for
+NAX_MACOS=26.2    # what MLX's kernels for the M5's neural accelerators need
+
+# macos_is_at_least MAJOR.MINOR
+macos_is_at_least() {
+    local major minor
+    IFS=. read -r major minor _ <<<"$(sw_vers -productVersion)"
+    [ $((major * 100 + ${minor:-0})) -ge $((${1%.*} * 100 + ${1#*.})) ]
+}
+
+# Which of MLX's three Mac builds to install. An installer cannot choose alone: the build that is
+# tagged 26.0 needs macOS 26.2.
+mlx_build() {
+    if macos_is_at_least $NAX_MACOS; then
+        echo 26.0
+    elif macos_is_at_least 15.0; then
+        echo 15.0
+    else
+        echo 14.0
+    fi
+}
+
 refuse_unsupported_system() {
     local version
     if is_mac; then
@@ -31,8 +53,8 @@ refuse_unsupported_system() {
             fail "KFlash Chat needs a Mac with Apple silicon: MLX does not run on Intel Macs."
         [ "$(uname -m)" = arm64 ] ||
             fail "This shell runs under Rosetta. Start a native one with: arch -arm64 zsh"
-        version=$(sw_vers -productVersion)
-        [ "${version%%.*}" -ge 14 ] || fail "KFlash Chat needs macOS 14 or later, not $version."
+        macos_is_at_least $OLDEST_MACOS ||
+            fail "KFlash Chat needs macOS $OLDEST_MACOS or later, not $(sw_vers -productVersion)."
     else
         version=$(getconf GNU_LIBC_VERSION 2>/dev/null) || version="none 2.0"
         [ "$(echo "$version" | cut -d . -f 2)" -ge 35 ] ||

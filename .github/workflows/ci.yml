@@ -42,7 +42,8 @@ jobs:
       fail-fast: false
       matrix:
         # The Linux app runs where glibc is at least as new as the builder's, so build on the oldest.
-        os: [ubuntu-22.04, macos-15]
+        # Each Mac builds the edition of the app that it can run: see docs/install.md.
+        os: [ubuntu-22.04, macos-15, macos-26]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     env:
@@ -80,7 +81,7 @@ jobs:
           APPLE_APP_PASSWORD: ${{ env.SIGN == 'true' && secrets.APPLE_APP_PASSWORD || '' }}
       - uses: actions/upload-artifact@v4
         with:
-          name: kflash-chat-${{ runner.os }}
+          name: kflash-chat-${{ matrix.os }}
           path: |
             dist/*.dmg
             dist/*.tar.gz

@@ -102,7 +102,7 @@ if MAC:
         info_plist={
             "CFBundleVersion": __version__,
             "LSApplicationCategoryType": "public.app-category.productivity",
-            "LSMinimumSystemVersion": "14.0",
+            "LSMinimumSystemVersion": os.environ["KFLASH_CHAT_OLDEST_MACOS"],
             "NSHighResolutionCapable": True,
         },
     )

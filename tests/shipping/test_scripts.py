@@ -14,7 +14,8 @@ COPIED = ("run", "check", "pyproject.toml", "hatch_build.py", "packaging", "app/
 UV = """
 case "$1" in
     venv) for venv; do :; done; mkdir -p "$venv/bin"; ln -s "$PYTHON" "$venv/bin/python" ;;
-    pip) echo "uv $*" >>"$CALLS"; echo chatter; cat >/dev/null; [ -z "$OFFLINE" ] || exit 1
+    pip) echo "uv $* for $MACOSX_DEPLOYMENT_TARGET" >>"$CALLS"; echo chatter; cat >/dev/null
+         [ -z "$OFFLINE" ] || exit 1
          for tool in kflash-chat ruff mypy lint-imports pytest; do
              cp "$(dirname "$0")/tool" ".venv/bin/$tool"
          done ;;
@@ -37,11 +38,17 @@ class Checkout:
         self.fake("dpkg-query", "echo installed")
         self.fake("id", "echo 1000")
 
-    def fake(self, name, script):
+    def fake(self, name, script, shell="sh"):
         path = self._folder / "fakes" / name
         path.parent.mkdir(exist_ok=True)
-        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.write_text(f"#!/bin/{shell}\n{script}\n")
         path.chmod(0o755)
+
+    def fake_mac(self, macos, silicon="1", shell="arm64"):
+        self.fake("uname", f'[ "$1" = -s ] && echo Darwin || echo {shell}')
+        self.fake("sysctl", f"echo {silicon}")
+        self.fake("sw_vers", f"echo {macos}")
+        self.fake("ldconfig", "exit 127")
 
     def call(self, script, *arguments, stdin="", **variables):
         calls = self._folder / "calls"
@@ -127,21 +134,56 @@ def test_missing_libraries_are_named_to_a_user_and_installed_by_root(checkout):
 @pytest.mark.parametrize(
     ("silicon", "shell", "macos", "complaint"),
     [
-        ("1", "arm64", "14.0", None),
-        ("1", "arm64", "13.6.1", "macOS 14 or later"),
+        ("1", "arm64", "14.4", None),
+        ("1", "arm64", "14.3.1", "macOS 14.4 or later, not 14.3.1"),
+        ("1", "arm64", "13.6.1", "macOS 14.4 or later"),
         ("1", "x86_64", "26.1", "Rosetta"),
         ("", "x86_64", "15.0", "Intel"),
     ],
 )
 def test_on_a_mac(checkout, silicon, shell, macos, complaint):
-    checkout.fake("uname", f'[ "$1" = -s ] && echo Darwin || echo {shell}')
-    checkout.fake("sysctl", f"echo {silicon}")
-    checkout.fake("sw_vers", f"echo {macos}")
-    checkout.fake("ldconfig", "exit 127")
+    checkout.fake_mac(macos, silicon, shell)
     result = checkout.call("run")
     assert result.returncode == bool(complaint)
     assert (complaint or "Setting up") in result.stderr
     assert "packages" not in result.stderr
+
+
+def test_a_mac_gets_the_newest_mlx_build_that_it_can_load_and_another_after_an_update(checkout):
+    for macos, build in ("14.7.2", "14.0"), ("26.1", "15.0"), ("26.2", "26.0"), ("27.0", None):
+        checkout.fake_mac(macos)
+        assert checkout.call("run").returncode == 0
+        assert checkout.calls.endswith(f"mlx mlx-metal for {build}\n" if build else "")
+        assert bool(checkout.calls) == bool(build)
+
+
+# Stands in for the build's tools, and makes a bundle whose Metal library names its MLX build.
+MAC_BUILDER = """
+[ "$1" = venv ] || exit 0
+mkdir -p build/venv/bin "dist/KFlash Chat.app/Contents/"{MacOS,Frameworks/mlx/lib}
+cd "dist/KFlash Chat.app/Contents"
+echo "$MACOSX_DEPLOYMENT_TARGET" | sed s/26.0/_nax_/ >Frameworks/mlx/lib/mlx.metallib
+echo 'echo \\"kflash\\": true' >MacOS/kflash-chat
+chmod +x MacOS/kflash-chat
+cd ../../../build/venv/bin
+echo 'echo 1.0' >python
+echo 'echo "MLX $MACOSX_DEPLOYMENT_TARGET, macOS $KFLASH_CHAT_OLDEST_MACOS" >>"$CALLS"' >pyinstaller
+chmod +x python pyinstaller
+"""
+
+
+@pytest.mark.parametrize(
+    ("macos", "built", "image"),
+    [("15.7", "MLX 14.0, macOS 14.4", "macos"), ("26.3", "MLX 26.0, macOS 26.2", "macos26")],
+)
+def test_each_mac_builds_its_edition_of_the_app(checkout, macos, built, image):
+    checkout.fake_mac(macos)
+    checkout.fake("uv", MAC_BUILDER, shell="bash")
+    checkout.fake("ditto", "")
+    checkout.fake("hdiutil", 'for image; do :; done; touch "$image"')
+    result = checkout.call("packaging/build")
+    assert (checkout.calls.strip(), result.stderr) == (built, "")
+    assert result.stdout.splitlines()[-1] == f"dist/kflash-chat-1.0-{image}-arm64.dmg"
 
 
 def test_check_runs_every_step_and_fails_if_one_does(checkout):
