@@ -27,6 +27,7 @@ from app.engine.figures import Totals
 from app.engine.jobs import Generate
 from app.engine.model.language_model import LanguageModel
 from app.engine.options import MAX_ROWS, Speculation
+from app.engine.picking.grammar import GrammarPicker, Grammars, grammar_of
 from app.engine.picking.host import Logits
 from app.engine.picking.picker import DevicePicker, HostPicker
 from app.engine.picking.ratio import RatioPicker
@@ -65,6 +66,7 @@ class Generation:
         sequence: CachedSequence,
         model: LanguageModel,
         text: ReplyText,
+        grammars: Grammars,
         memory: RecyclingTable,
         speculation: Speculation,
         began: float,
@@ -76,17 +78,18 @@ class Generation:
         self.speculation = speculation  # the scheduler changes it when the settings change
         self.tokens = list(prompt.tokens)  # the prompt and the reply; the last is the anchor
         self.reused = len(sequence.tokens)
-        self.picker = _picker(generate, speculation, model.kernels.on_gpu, self.tokens)
+        self._text = text
+        self.picker = self._new_picker(grammars, model.kernels.on_gpu)
         self.finish_reason: FinishReason | None = None
         self.totals = Totals()
         self.recycling = Recycling(self.tokens)
         self._lookup: Lookup | None = None
         self._remembered = Remembered(memory, self.recycling)
         self._sourced = len(self.tokens)  # how many of the tokens the sources have been given
-        self._text = text
         self._label = text.vocabulary.label
         self._takes_trees = not model.tree_refusal
-        self._stop_tokens = frozenset(() if generate.ignore_eos else model.tokenizer.eos_token_ids)
+        writes_on = generate.ignore_eos and not isinstance(self.picker, GrammarPicker)
+        self._stop_tokens = frozenset(() if writes_on else model.tokenizer.eos_token_ids)
         self._end = min(model.context_limit, prompt.size + (generate.max_tokens or 2**62))
         self._began = began
         self._first_token_at = self._last_round_ended = 0.0
@@ -138,7 +141,8 @@ class Generation:
         self.tokens.append(token)
         written = len(self.tokens) - self.prompt.size
         if self._text.add(token):
-            self.finish_reason = "stop"
+            # Under a grammar, a reply that a stop string has cut must not pass for a whole one.
+            self.finish_reason = "length" if isinstance(self.picker, GrammarPicker) else "stop"
         elif not self.room:
             self.finish_reason = "length"
         elif self.request.generate.stop_repeating and written % 32 == 0:
@@ -212,13 +216,13 @@ class Generation:
         emitted = tuple(self.tokens[self.prompt.size :])
         return Finished(self.job, reason, text, emitted, self.totals.stats(around), parts, last)
 
-
-def _picker(
-    generate: Generate, speculation: Speculation, on_gpu: bool, tokens: list[int]
-) -> HostPicker:
-    if speculation.accept == "ratio" and not generate.sampling.is_greedy:
-        return RatioPicker(generate.sampling, tokens)
-    return (DevicePicker if on_gpu else HostPicker)(generate.sampling, tokens)
+    def _new_picker(self, grammars: Grammars, on_gpu: bool) -> HostPicker:
+        job = self.request.generate
+        if grammar := grammar_of(job):
+            return GrammarPicker(job.sampling, self.tokens, grammars, grammar, self._text)
+        if self.speculation.accept == "ratio" and not job.sampling.is_greedy:
+            return RatioPicker(job.sampling, self.tokens)
+        return (DevicePicker if on_gpu else HostPicker)(job.sampling, self.tokens)
 
 
 def _from_other_replies(tree: DraftTree, path: Mapping[int, int]) -> set[int]:

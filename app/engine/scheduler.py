@@ -24,6 +24,7 @@ from app.engine.failures import failure, require_free_memory
 from app.engine.generation import Generation, Request
 from app.engine.model.language_model import LanguageModel
 from app.engine.options import MAX_BATCH, Speculation
+from app.engine.picking.grammar import Grammars
 from app.engine.prefix_cache import CachedSequence, PrefixCache
 from app.engine.round import Rounds
 from app.engine.run_ahead import RunAheadRounds
@@ -59,6 +60,7 @@ class Scheduler:
         self.memory = RecyclingTable()  # what earlier replies taught recycling
         self.prompter = Prompter(model.tokenizer, model.context_limit)
         self.vocabulary = Vocabulary(model.tokenizer)
+        self._grammars = Grammars(model)
         template = self.prompter.template
         self.info = ModelInfo(
             name=name,
@@ -192,7 +194,15 @@ class Scheduler:
         speculation = request.generate.speculation or self.speculation
         text = ReplyText(request.generate, prompt, self.prompter, self.vocabulary)
         reply = Generation(
-            request, prompt, sequence, self.model, text, self.memory, speculation, began
+            request,
+            prompt,
+            sequence,
+            self.model,
+            text,
+            self._grammars,
+            self.memory,
+            speculation,
+            began,
         )
         if drafter := self.rounds.drafter_of(reply):
             with self._supervisor.guard():

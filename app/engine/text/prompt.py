@@ -28,6 +28,7 @@ class RenderedPrompt:
     # Where the last message begins and ends: an edit, a retry and a follow-up go back there.
     snapshot_points: tuple[int, ...] = ()
     own_prefix: int = 0  # a later prompt that shares this many tokens is the same chat
+    may_open: Tags | None = None  # the model may begin by opening its reasoning, with these tags
 
 
 class Prompter:
@@ -101,6 +102,9 @@ class Prompter:
         start = text.rfind(template.content(messages[-1]).strip(), 0, len(text) - len(header))
         opened = template.opened_by(header)
         unfinished = template.unfinished(begun, opened) if begun else ""
+        tags = template.families[0]
+        is_off = (thinking is False and template.has_switch) or tags.closer in header
+        may_open = tags if template.reasons and not (opened or unfinished or is_off) else None
         text, header = text + unfinished, header + unfinished
         tokens, size = self._encode(text)
         points = []
@@ -111,7 +115,14 @@ class Prompter:
         is_first = all(message.role == "system" for message in messages[:-1])
         own_prefix = points[is_first] if points else size
         return RenderedPrompt(
-            tokens, size, dropped, opened, without_marks(unfinished), tuple(points), own_prefix
+            tokens,
+            size,
+            dropped,
+            opened,
+            without_marks(unfinished),
+            tuple(points),
+            own_prefix,
+            may_open,
         )
 
     def _find_header(self, thinking: bool | None, effort: Effort | None) -> str:

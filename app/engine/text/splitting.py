@@ -79,6 +79,13 @@ class Splitter:
         self._deltas: list[Part] = []
         self._given_before = 0
 
+    @property
+    def is_reasoning(self) -> bool:
+        """Whether what comes next is not yet the answer."""
+        return self._state in ("reasoning", "header") or (
+            self._state == "start" and bool(self._opened)
+        )
+
     def resume(self, written: str) -> None:
         """Takes up a reply that is being continued. No character of it is given out again."""
         self.feed(written)

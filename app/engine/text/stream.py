@@ -7,8 +7,9 @@ from mlx_lm.generate import TextStateMachine
 
 from app.engine.jobs import Generate
 from app.engine.text.prompt import Prompter, RenderedPrompt
+from app.engine.text.splitting import HARMONY, MUSE
 from app.engine.text.vocabulary import Vocabulary
-from app.messages import Part, extended
+from app.messages import Part, Text, extended
 
 
 class TextStream:
@@ -47,23 +48,35 @@ class ReplyText:
         self._pieces: list[str] = []  # this round's, by token
         self._rounds: list[str] = []
         self._deltas: list[Part] = []
+        self._deltas_given = 0
+        self._begun = job.prompt.messages[-1].last_said if prompt.unfinished else ""
+        self.opener = prompt.may_open.opener if prompt.may_open else ""
+        self.must_reason = prompt.may_open in (HARMONY, MUSE)  # they start with a header
+
+    @property
+    def is_reasoning(self) -> bool:
+        return self._splitter.is_reasoning
+
+    @property
+    def answer(self) -> str:
+        return self._begun + "".join(part.text for part in self._deltas if isinstance(part, Text))
 
     def add(self, token: int | None) -> bool:
         """Takes a pick, or None for the end token. True if it completed a stop string."""
-        self._pieces.append(
-            "" if token is None else self._stream.add(self.vocabulary.bytes_of(token))
-        )
+        text = "" if token is None else self._stream.add(self.vocabulary.bytes_of(token))
+        self._pieces.append(text)
+        self._deltas += self._splitter.feed(text)
         return self._stream.stopped
 
     def end_round(self, is_last: bool) -> tuple[str, int, tuple[Part, ...]]:
         """The round's text, how many of its characters were drafted, and its deltas."""
-        drafted = "".join(self._pieces[:-1])
-        text = "".join(self._pieces) + (self._stream.finish() if is_last else "")
-        deltas = self._splitter.feed(text)
+        held = self._stream.finish() if is_last else ""
+        self._deltas += self._splitter.feed(held) if held else ()
+        drafted, text = "".join(self._pieces[:-1]), "".join(self._pieces) + held
+        deltas, self._deltas_given = self._deltas[self._deltas_given :], len(self._deltas)
         self._pieces.clear()
         self._rounds.append(text)
-        self._deltas += deltas
-        return text, len(drafted), deltas
+        return text, len(drafted), extended((), deltas)
 
     def finish(self) -> tuple[str, tuple[Part, ...], tuple[Part, ...]]:
         """The whole text, its parts, and the deltas that no round has carried."""

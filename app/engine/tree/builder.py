@@ -27,6 +27,7 @@ class Sources(NamedTuple):
     drafter: Source | None
     calibration: Calibration
     setting: Setting = Setting()
+    grammar: Source | None = None  # where its q is 1, no other token is possible
 
 
 class Limits(NamedTuple):
@@ -47,6 +48,13 @@ class _Offers(NamedTuple):
 
 _NO_OFFERS = _Offers([], [], {}, 1.0, True)
 _NO_SOURCES = Sources((), None, Calibration())
+
+
+def _certain(source: str, token: int) -> _Offers:
+    """It has a fit of its own to learn into, since it must teach the calibration nothing."""
+    return _Offers(
+        [(1.0, token)], [(source, Fit(), {token: (1.0, 1.0, 1.0)})], {token: 1.0}, 1.0, True
+    )
 
 
 class DraftTree:
@@ -169,8 +177,13 @@ class DraftTree:
         """Adds the sources' odds for each token. It runs for every node, so it is kept lean."""
         if len(path) >= self.limits.depth:
             return _NO_OFFERS
-        free, drafter, calibration, setting = self.sources
-        answers = [(source.name, source.candidates(path)) for source in free]
+        free, drafter, calibration, setting, grammar = self.sources
+        answers = []
+        if grammar and (forced := grammar.candidates(path)):
+            if forced[0][1] == 1:
+                return _certain(grammar.name, forced[0][0])
+            answers.append((grammar.name, forced))
+        answers += [(source.name, source.candidates(path)) for source in free]
         if drafter and (drafted := drafter.candidates(path)):
             answers.append((drafter.name, drafted))
             setting = Setting(setting.sampled, setting.drawn, True)
