@@ -1,7 +1,7 @@
 """The few operations that differ between Metal, our CPU kernels and stock MLX."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -10,6 +10,24 @@ from app.engine.tree.shape import Tree
 
 # Rotates (1, heads, rows, dim) by one int32 position a row.
 RowRope = Callable[[mx.array, mx.array], mx.array]
+
+
+class Steps(NamedTuple):
+    """The rows of a recurrent layer. With S one head's (Dv, Dk) state, each row computes
+
+        S = exp(log_decay) * S
+        S = S + gain * (v - S k if delta else v) kᵀ
+        output = S q
+
+    Gated DeltaNet has `delta`, and Mamba-2 does not. Value head h uses key head h // (Hv / Hk).
+    """
+
+    q: mx.array  # (1, rows, Hk, Dk)
+    k: mx.array
+    v: mx.array  # (1, rows, Hv, Dv)
+    log_decay: mx.array  # (1, rows, Hv), float32
+    gain: mx.array
+    delta: bool
 
 
 class KeyValueStore(Protocol):
@@ -88,18 +106,12 @@ class Kernels(Protocol):
     def record(self, build: PassBuilder, layers: int) -> Replay | None:
         """That pass, to run again on as many rows without building its graph; None if it cannot."""
 
-    def gated_delta_tree(
-        self,
-        q: mx.array,
-        k: mx.array,
-        v: mx.array,
-        log_decay: mx.array,
-        beta: mx.array,
-        state: mx.array,
-        tree: Tree,
-    ) -> mx.array:
-        """Gated DeltaNet outputs, each row continuing from its parent; writes no state.
+    @property
+    def recurs_chains(self) -> bool:
+        """`recur` takes chains too, in place of mlx-lm's update, and states have its own layout."""
 
-        q, k: (1, rows, Hk, Dk). v and the result: (1, rows, Hv, Dv). log_decay, beta:
-        (1, rows, Hv) float32. state: (1, Hv, Dv, Dk) float32.
-        """
+    def recur(self, steps: Steps, state: mx.array | None, tree: Tree) -> mx.array:
+        """Outputs shaped as `steps.v`, each row continuing from its parent. Writes no state."""
+
+    def advance(self, steps: Steps, state: mx.array | None, rows: Sequence[int]) -> mx.array:
+        """The state after these rows, a path from row 0. It is None before the first token."""

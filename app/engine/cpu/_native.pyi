@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import mlx.core as mx
 
+from app.engine.backend import Steps
+
 def instruction_sets() -> list[str]:
     """Those that this CPU can run, fastest first."""
 
@@ -37,6 +39,12 @@ class Machine:
     ) -> Replay | None:
         """From the unevaluated graph of a pass; None if it has an operation that is not ours."""
 
+    def recur(
+        self, steps: Steps, state: mx.array | None, parents: Sequence[int], /
+    ) -> mx.array: ...
+    def advance(self, steps: Steps, state: mx.array | None, rows: Sequence[int], /) -> mx.array: ...
+    def convolve(self, x: mx.array, taps: mx.array, bias: mx.array | None, /) -> mx.array: ...
+    def silu(self, x: mx.array, /) -> mx.array: ...
     def gelu(self, x: mx.array, /) -> mx.array: ...
     def swiglu(self, gate: mx.array, x: mx.array, /) -> mx.array: ...
 

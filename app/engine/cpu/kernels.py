@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import mlx.core as mx
 import mlx.nn as nn
 
-from app.engine.backend import KeyValueStore, PassBuilder, Replay, RowRope
+from app.engine.backend import KeyValueStore, PassBuilder, Replay, RowRope, Steps
 from app.engine.cpu.modules import swap_modules
 from app.engine.cpu.rope import native_rope
 from app.engine.cpu.threads import thread_count
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from app.engine.cpu import _native
 
 ISA_VARIABLE = "KFLASH_CHAT_ISA"
-REVISION = 3  # raise it when a change to the kernels makes stored costs wrong
+REVISION = 4  # raise it when a change to the kernels makes stored costs wrong
 LAYERS_PER_START = 4
 FAILURE_NOTE = Path(__file__).with_name("build-failure.txt")  # left by the build
 REMEDY = (
@@ -79,6 +79,16 @@ class CpuKernels(StockKernels):
             [[store.native for store in each] for each in caches],
             [tree.parents for tree in trees],
         )
+
+    @property
+    def recurs_chains(self) -> bool:
+        return True
+
+    def recur(self, steps: Steps, state: mx.array | None, tree: Tree) -> mx.array:
+        return self._machine.recur(steps, state, tree.parents)
+
+    def advance(self, steps: Steps, state: mx.array | None, rows: Sequence[int]) -> mx.array:
+        return self._machine.advance(steps, state, rows)
 
 
 class CpuStore:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from app.engine.cpu._native import Arena, Machine, RmsNorm, Weights
 
 BITS = (4, 8)
-ACTIVATIONS = frozenset({"swiglu", "geglu", "gelu_approx"})
+ACTIVATIONS = frozenset({"swiglu", "geglu", "gelu_approx", "silu", "precise_swiglu"})
 SOURCES = ("weight", "scales", "biases", "bias")
 
 
@@ -56,6 +56,16 @@ class NativeNorm:
         return self.native.apply(x)
 
 
+class NativeConvolution:
+    """A short convolution of each channel by itself."""
+
+    machine: "Machine"
+    taps: mx.array  # (width, channels)
+
+    def __call__(self, x: mx.array) -> mx.array:
+        return self.machine.convolve(x, self.taps, getattr(self, "bias", None))
+
+
 # By exact class, since a subclass may compute something else.
 PACKED: dict[type, type[Packed]] = {
     nn.Linear: PackedLinear,
@@ -82,6 +92,10 @@ def swap_modules(model: nn.Module, machine: "Machine") -> set[str]:
             _pack(module, machine, arena)
         elif stock is nn.RMSNorm:
             module.native = machine.rms_norm(module.weight, module.eps)
+        elif stock is nn.Conv1d:
+            if not _is_short_convolution(module):
+                continue
+            module.machine, module.taps = machine, mx.contiguous(module.weight[:, :, 0].T)
         if stock not in subclasses:
             subclasses[stock] = _subclass(stock, activations)
         module.__class__ = subclasses[stock]
@@ -104,12 +118,13 @@ def _activations(machine: "Machine") -> dict[str, Any]:
     return {
         "swiglu": machine.swiglu,
         "geglu": lambda gate, x: machine.gelu(gate) * x,
-        "nn": SimpleNamespace(**{**vars(nn), "gelu_approx": machine.gelu}),
+        "precise_swiglu": lambda _, gate, x: machine.swiglu(gate, x),
+        "nn": SimpleNamespace(**{**vars(nn), "gelu_approx": machine.gelu, "silu": machine.silu}),
     }
 
 
 def _subclass(stock: type, activations: dict[str, Any]) -> type:
-    native = NativeNorm if stock is nn.RMSNorm else PACKED.get(stock)
+    native = {**PACKED, nn.RMSNorm: NativeNorm, nn.Conv1d: NativeConvolution}.get(stock)
     if native:
         return type(stock.__name__, (native, stock), {})
     methods = {
@@ -118,6 +133,12 @@ def _subclass(stock: type, activations: dict[str, Any]) -> type:
         if ACTIVATIONS.intersection(method.__code__.co_names)  # many others merely mention `nn`
     }
     return type(stock.__name__, (stock,), methods) if methods else stock
+
+
+def _is_short_convolution(module: nn.Module) -> bool:
+    outputs, _, inputs_each = module.weight.shape
+    plain = (module.stride, module.dilation, module.padding) == (1, 1, 0)
+    return plain and inputs_each == 1 and module.groups == outputs
 
 
 def _uncovered(module: nn.Module) -> str | None:

@@ -110,7 +110,8 @@ class Hooks:
 
     def _ssm_update(self, *arguments: Any) -> tuple[mx.array, None]:
         x, a_log, b, c, skip, dt, dt_bias, _, limit = arguments[:9]
-        return self._layer().recur(rules.mamba2(a_log, skip, dt_bias, limit), (x, b, c, dt)), None
+        rule = rules.mamba2(self._kernels, a_log, skip, dt_bias, limit)
+        return self._layer().recur(rule, (x, b, c, dt)), None
 
     def _query_scale(self, rows: int, offset: object, beta: float, period: int) -> mx.array:
         """Ministral 3 scales queries by their position, which mlx-lm takes from the row number."""

@@ -2,23 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import mlx.core as mx
 
 from app.engine.model.layout import Layout
-from app.engine.stock.store import row_index
 from app.engine.tree.shape import Tree
 
 Deferred = Callable[[Sequence[int]], mx.array]  # accepted rows to a slot's new, lazy content
+# A layer's inputs, each (1, rows, ...), its state and a tree, to the outputs and the commit.
+Recurrence = Callable[[Sequence[mx.array], mx.array | None, Tree], tuple[mx.array, Deferred]]
 CONV, STATE = 0, 1  # the slots of mlx-lm's ArraysCache
-
-
-class Recurrence(NamedTuple):
-    """One layer's update rule. Both functions take its inputs, each (1, rows, ...)."""
-
-    chain: Callable[[Sequence[mx.array], mx.array | None], tuple[mx.array, mx.array]]  # mlx-lm's
-    tree: Callable[[Sequence[mx.array], mx.array | None, Tree], mx.array]  # writes no state
 
 
 class RecurrentCache:
@@ -42,7 +36,10 @@ class RecurrentCache:
         raise ValueError("recurrent state cannot go back")
 
     def copy(self) -> "RecurrentCache":
-        return RecurrentCache(self.slots)
+        """A snapshot lives long, so it must not hold a view of a larger array."""
+        return RecurrentCache(
+            [each if each is None else mx.contiguous(each) for each in self.slots]
+        )
 
     def pending(self) -> list[mx.array]:
         return [slot for slot in self.slots if slot is not None]
@@ -99,29 +96,12 @@ class RecurrentView:
         parts = []
         for segment, cache in zip(self._layout.segments, self._caches, strict=True):
             own = inputs if alone else [each[:, segment.rows] for each in inputs]
-            before, after = cache.slots[STATE], None
-            if segment.tree.is_chain:
-                out, after = rule.chain(own, before)
-            else:
-                out = rule.tree(own, before, segment.tree)
-            cache.waiting[STATE] = partial(_state_after, rule, own, before, after)
+            out, cache.waiting[STATE] = rule(own, cache.slots[STATE], segment.tree)
             parts.append(out)
         return parts[0] if alone else mx.concatenate(parts, axis=1)
 
 
 def _window_after(windows: mx.array, first: int, rows: Sequence[int]) -> mx.array:
+    """A view, which costs a GPU no launch. It keeps the tree's windows until the next commit."""
     last = first + rows[-1]
-    return mx.contiguous(windows[last : last + 1, 1:])
-
-
-def _state_after(
-    rule: Recurrence,
-    inputs: Sequence[mx.array],
-    before: mx.array | None,
-    after_all: mx.array | None,
-    rows: Sequence[int],
-) -> mx.array:
-    if after_all is not None and len(rows) == inputs[0].shape[1]:
-        return after_all
-    index = row_index(tuple(rows))
-    return rule.chain([mx.take(each, index, axis=1) for each in inputs], before)[1]
+    return windows[last : last + 1, 1:]

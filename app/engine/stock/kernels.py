@@ -1,11 +1,12 @@
 """`Kernels` in stock MLX operations. The other back ends override what they speed up."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 
 import mlx.core as mx
 import mlx.nn as nn
 
-from app.engine.backend import KeyValueStore, PassBuilder, Replay, RowRope
+from app.engine.backend import KeyValueStore, PassBuilder, Replay, RowRope, Steps
 from app.engine.options import MAX_ROWS
 from app.engine.stock import recurrence
 from app.engine.stock.store import StockStore
@@ -54,14 +55,12 @@ class StockKernels:
     def record(self, build: PassBuilder, layers: int) -> Replay | None:
         return None
 
-    def gated_delta_tree(
-        self,
-        q: mx.array,
-        k: mx.array,
-        v: mx.array,
-        log_decay: mx.array,
-        beta: mx.array,
-        state: mx.array,
-        tree: Tree,
-    ) -> mx.array:
-        return recurrence.gated_delta_tree(q, k, v, log_decay, beta, state, tree)
+    @property
+    def recurs_chains(self) -> bool:
+        return False
+
+    def recur(self, steps: Steps, state: mx.array | None, tree: Tree) -> mx.array:
+        return recurrence.recur(steps, state, tree)
+
+    def advance(self, steps: Steps, state: mx.array | None, rows: Sequence[int]) -> mx.array:
+        return recurrence.advance(steps, state, rows)

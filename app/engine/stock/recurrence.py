@@ -1,53 +1,59 @@
 """Recurrent layers over a tree in closed form: a few matmuls, and no state for each row."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import mlx.core as mx
+from mlx_lm.models import gated_delta
 
+from app.engine.backend import Steps
+from app.engine.stock.store import row_index
 from app.engine.tree.shape import Tree
 
 
-def gated_delta_tree(
-    q: mx.array,
-    k: mx.array,
-    v: mx.array,
-    log_decay: mx.array,
-    beta: mx.array,
-    state: mx.array,
-    tree: Tree,
-) -> mx.array:
-    """See `Kernels.gated_delta_tree`."""
-    heads, dtype = v.shape[2], q.dtype
-    q, k, v = (_by_head(x, heads) for x in (q, k, v))
-    beta = beta[0].T[..., None]
-    from_start, between = _decays(log_decay, tree)
-    start, keys = state[0].swapaxes(1, 2), k.swapaxes(1, 2)
+def state_or_zeros(steps: Steps, state: mx.array | None) -> mx.array:
+    """mlx-lm's layout, (1, Hv, Dv, Dk)."""
+    return mx.zeros((1, *steps.v.shape[2:], steps.k.shape[3])) if state is None else state
 
-    # A row's update depends on its ancestors' updates, and each repetition settles one more
-    # depth. Squaring the coupling would take fewer steps, but is unstable when keys are alike.
-    alone = beta * (v - from_start * (k @ start))
-    coupling = mx.tril(-beta * between * (k @ keys), -1)
-    updates = alone
-    for _ in range(max(tree.depths)):
-        updates = alone + coupling @ updates
+
+def recur(steps: Steps, state: mx.array | None, tree: Tree) -> mx.array:
+    """See `Kernels.recur`."""
+    heads = steps.v.shape[2]
+    q, k, v = (_by_head(x, heads) for x in (steps.q, steps.k, steps.v))
+    gain = steps.gain[0].T[..., None]
+    from_start, between = _decays(steps.log_decay, tree)
+    start, keys = state_or_zeros(steps, state)[0].swapaxes(1, 2), k.swapaxes(1, 2)
+
+    if steps.delta:
+        # A row's update depends on its ancestors' updates, and each repetition settles one more
+        # depth. Squaring the coupling would take fewer steps, but is unstable when keys are alike.
+        updates = alone = gain * (v - from_start * (k @ start))
+        coupling = mx.tril(-gain * between * (k @ keys), -1)
+        for _ in range(max(tree.depths)):
+            updates = alone + coupling @ updates
+    else:
+        updates = gain * v
 
     out = from_start * (q @ start) + (between * (q @ keys)) @ updates
-    return out.swapaxes(0, 1)[None].astype(dtype)
+    return out.swapaxes(0, 1)[None].astype(steps.v.dtype)
 
 
-def state_space_tree(
-    x: mx.array, b: mx.array, c: mx.array, log_decay: mx.array, state: mx.array, tree: Tree
-) -> mx.array:
-    """Mamba-2 outputs without the skip term, for S = decay * S_parent + x bᵀ and y = S c.
-
-    x and the float32 result: (1, rows, H, Dh). b, c: (1, rows, groups, N). log_decay:
-    (1, rows, H). state: (1, H, Dh, N).
-    """
-    heads = x.shape[2]
-    x, b, c = (_by_head(each, heads) for each in (x, b, c))
-    from_start, between = _decays(log_decay, tree)
-    out = from_start * (c @ state[0].swapaxes(1, 2)) + (between * (c @ b.swapaxes(1, 2))) @ x
-    return out.swapaxes(0, 1)[None]
+def advance(steps: Steps, state: mx.array | None, rows: Sequence[int]) -> mx.array:
+    """See `Kernels.advance`."""
+    state, index = state_or_zeros(steps, state), row_index(tuple(rows))
+    k, v, log_decay, gain = (
+        mx.take(each, index, axis=1) for each in (steps.k, steps.v, steps.log_decay, steps.gain)
+    )
+    if steps.delta:
+        # mlx-lm's scan, chosen as its `gated_delta_update` chooses it.
+        fused = mx.metal.is_available() and mx.default_device() == mx.gpu and k.shape[3] % 32 == 0
+        scan = gated_delta.gated_delta_kernel if fused else gated_delta.gated_delta_ops
+        after: mx.array = scan(k, k, v, mx.exp(log_decay), gain, state)[1]
+        return after
+    later = mx.cumsum(log_decay, axis=1, reverse=True, inclusive=False)
+    updates = ((mx.exp(later) * gain)[..., None] * v)[0].transpose(1, 2, 0)
+    kept = mx.exp(log_decay.sum(axis=1))[..., None, None] * state
+    return kept + updates @ _by_head(k, v.shape[2])
 
 
 def _by_head(x: mx.array, heads: int) -> mx.array:

@@ -128,6 +128,17 @@ def test_experts_match_stock_and_ignore_other_rows(kernels, bits, rows):
     np.testing.assert_array_equal(ours(x, experts)[:, -1:], ours(x[:, -1:], experts[:, -1:]))
 
 
+def test_silu_matches_stock(kernels):
+    class Layer(nn.Module):
+        def __call__(self, x):
+            return nn.silu(x)
+
+    ours, stock = pair(kernels, Layer())
+    assert type(ours) is not Layer
+    x = normal(5, 37) * mx.array([0, 0.1, 1, 10, 1000])[:, None]
+    np.testing.assert_allclose(ours(x), stock(x), rtol=1e-5, atol=1e-20)
+
+
 def test_gelu_matches_stock(kernels):
     ours, stock = pair(kernels, gemma3_text.MLP(9, 1001))
     x = normal(5, 9) * mx.array([0, 0.1, 1, 10, 1000])[:, None]

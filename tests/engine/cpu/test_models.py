@@ -67,7 +67,11 @@ def test_trees_match_stock_decoding(tiny, family):
 
 @pytest.mark.parametrize(
     ("family", "bits"),
-    [("llama", "4"), ("qwen3_moe", "8"), ("gemma4_text", "4"), ("gpt_oss", "4"), ("phi3", "none")],
+    [
+        *[("llama", "4"), ("qwen3_moe", "8"), ("gemma4_text", "4"), ("gpt_oss", "4")],
+        *[("phi3", "none"), ("qwen3_5", "none"), ("qwen3_5_moe", "8"), ("qwen3_next", "4")],
+        *[("nemotron_h", "none"), ("lfm2", "none"), ("lfm2_moe", "8")],
+    ],
 )
 @settings(max_examples=5)
 @given(st.integers(0, 2**32), st.integers(1, 70), st.integers(1, 32))
@@ -82,11 +86,15 @@ def test_logits_have_the_same_bits_however_a_row_is_run(tiny, family, bits, seed
     expected = np.stack([step(model, plain, token) for token in line])
 
     np.testing.assert_array_equal(model.prefill(model.new_state(), line).logits, expected)
-    model.prefill(state, prompt)
+    cut = int(random.integers(length))
+    for chunk in filter(None, (prompt[:cut], prompt[cut:])):
+        model.prefill(state, chunk)
     feed, other = Feed(state, mx.array(tokens), tree), Feed(plain, mx.array([1, 2]), Tree.chain(2))
     for feeds in ([feed], [other, feed]):
-        logits = model.verify(feeds)[-1].logits
-        np.testing.assert_array_equal(np.array(logits)[path], expected[length:])
+        output = model.verify(feeds)[-1]
+        np.testing.assert_array_equal(np.array(output.logits)[path], expected[length:])
+    output.commit(path)
+    np.testing.assert_array_equal(step(model, state, 5), step(model, plain, 5))
 
 
 @pytest.mark.parametrize("bits", ["4", "8"])

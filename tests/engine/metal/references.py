@@ -4,7 +4,9 @@ import mlx.core as mx
 import numpy as np
 from hypothesis import strategies as st
 
+from app.engine.backend import Steps
 from app.engine.tree.shape import Tree
+from tests.engine.recurrent_cases import scan
 
 # The result is rounded once, to the type of the inputs.
 TOLERANCE = {mx.float32: 1e-4, mx.float16: 1e-3, mx.bfloat16: 8e-3}
@@ -54,21 +56,18 @@ def attention(q, k, v, history, tree, window, scale, sinks):
     return result
 
 
-def delta_inputs(tree, key_heads, key_size, value_heads, value_size, dtype):
-    rng = np.random.default_rng(len(tree))
-    q, k = rng.normal(size=(2, 1, len(tree), key_heads, key_size)) / key_size**0.5
-    v = rng.normal(size=(1, len(tree), value_heads, value_size))
-    log_decay, beta = rng.uniform(size=(2, 1, len(tree), value_heads))
+def recurrent_inputs(rows, key_heads, key_size, value_heads, value_size, dtype, delta=True):
+    """`Steps` and a state."""
+    rng = np.random.default_rng(rows)
+    q, k = rng.normal(size=(2, 1, rows, key_heads, key_size)) / key_size**0.5
+    v = rng.normal(size=(1, rows, value_heads, value_size))
+    log_decay, gain = rng.uniform(size=(2, 1, rows, value_heads))
     state = rng.normal(size=(1, value_heads, value_size, key_size))
     narrow = (mx.array(x).astype(dtype) for x in (q, k, v))
-    return *narrow, mx.array(-log_decay / 5), mx.array(beta), mx.array(state), tree
+    return Steps(*narrow, mx.array(-log_decay / 5), mx.array(gain), delta), mx.array(state)
 
 
-def gated_delta(q, k, v, log_decay, beta, state, tree):
-    """mlx-lm's own recurrence, run over each row's path."""
-    from mlx_lm.models.gated_delta import gated_delta_ops
-
-    inputs = [x.astype(mx.float32) for x in (q, k, v, mx.exp(log_decay), beta)]
-    paths = (mx.array(tree.path_to(row)) for row in range(len(tree)))
-    ends = [gated_delta_ops(*(x[:, path] for x in inputs), state)[0][:, -1] for path in paths]
-    return wide(mx.stack(ends, axis=1))
+def recurrence(steps, state, tree):
+    """The outputs, and the state after the last row."""
+    outputs, states = scan(steps, tree, wide(state)[0])
+    return outputs[None], states[-1][None]

@@ -1,11 +1,11 @@
 """Timings made to order: the shim is always slower, and no test may depend on a clock."""
 
 from app.engine.metal.attention import TreeAttention
-from app.engine.metal.gated_delta import GatedDeltaTree
+from app.engine.metal.recurrence import RecurrentCommit, RecurrentTree
 
 
 def is_ours(operation):
-    return isinstance(operation, TreeAttention | GatedDeltaTree)
+    return isinstance(operation, TreeAttention | RecurrentTree | RecurrentCommit)
 
 
 def kernels_win(operation, arguments):

@@ -18,8 +18,15 @@ from tests.engine.metal.stopwatches import is_ours, kernels_win, stock_wins
 
 
 def recur(kernels, rows=8, dtype=mx.float32):
-    inputs = references.delta_inputs(bushy(rows), 2, 32, 4, 8, dtype)
-    assert_close(kernels.gated_delta_tree(*inputs), references.gated_delta(*inputs))
+    steps, state = references.recurrent_inputs(rows, 2, 32, 4, 8, dtype)
+    outputs, _ = references.recurrence(steps, state, bushy(rows))
+    assert_close(kernels.recur(steps, state, bushy(rows)), outputs)
+
+
+def commit(kernels):
+    steps, state = references.recurrent_inputs(8, 2, 32, 4, 8, mx.float32)
+    _, after = references.recurrence(steps, state, bushy(8))
+    assert_close(kernels.advance(steps, state, bushy(8).path_to(7)), after)
 
 
 def attend(kernels, rows=8, history=70, shape=bushy):
@@ -51,12 +58,12 @@ def test_a_kernel_that_is_right_and_faster_is_used_and_not_checked_again(launche
     assert outcomes() == ["right", "right"]
 
     later = MetalKernels(stock_wins)
-    assert launched_by(launches, recur, later) == ["gated_delta_tree"]
+    assert launched_by(launches, recur, later) == ["recurrent_tree"]
     assert launched_by(launches, attend, later) == ["tree_attention", "attention_merge"]
     assert first.notices == later.notices == ()
 
 
-@pytest.mark.parametrize("use", [recur, attend])
+@pytest.mark.parametrize("use", [recur, commit, attend])
 def test_a_slower_kernel_is_left_out_without_a_notice(launches, use):
     kernels = MetalKernels(stock_wins)
     use(kernels)
@@ -90,6 +97,7 @@ def test_the_real_stopwatch_times_both_sides_at_every_size(gpu):
         (recur, "(applied & ~path) != 0u", "false", "wrong"),  # continues from the row above
         (recur, "lane == 0", "lane == 0 && row > 0", "wrong"),  # leaves an output unwritten
         (recur, "float update;", "no_such_type update;", "failed"),
+        (commit, "left = accepted", "left = accepted | 2u", "wrong"),  # takes in a rejected row
         (attend, "& 1u) != 0u", "& 1u) != 2u", "wrong"),  # sees its siblings
         (attend, "weighted += fade *", "weighted +=", "wrong"),  # merges spans unweighted
     ],
@@ -153,7 +161,7 @@ def test_each_type_is_compiled_anew_and_so_checked_anew(launches):
         (mx, "device_info", lambda: {"device_name": "Another chip"}),
         (metadata, "version", lambda name: "99.0"),
         (platform, "mac_ver", lambda: ("99.1", ("", "", ""), "arm64")),
-        (Program, "source", Program("gated_delta_tree", "y").source + "// revised\n"),
+        (Program, "source", Program("recurrent_tree", "y").source + "// revised\n"),
     ],
     ids=["chip", "MLX", "macOS", "source"],
 )
@@ -162,7 +170,7 @@ def test_a_verdict_does_not_outlive_its_conditions(launches, monkeypatch, owner,
     monkeypatch.setattr(owner, name, value)
     kernels = MetalKernels(kernels_win)
     recur(kernels)
-    assert launched_by(launches, recur, kernels) == ["gated_delta_tree"]
+    assert launched_by(launches, recur, kernels) == ["recurrent_tree"]
 
 
 def test_a_damaged_verdict_is_made_again(launches, home):

@@ -116,7 +116,7 @@ def test_trees_and_the_pipelined_loop_write_what_mlx_lm_would(
     mac.assert_greedy(job)
     assert any(len(each.path) > 1 for each in mac.rounds(job))
     assert "tree_attention" in launches
-    assert ("gated_delta_tree" in launches) == family.startswith("qwen3_5")
+    assert ("recurrent_tree" in launches) == family.startswith(("qwen3_5", "nemotron_h"))
 
     passes_ahead.clear()
     mac.assert_greedy(mac.start(PLAIN))
@@ -190,9 +190,10 @@ def test_the_budget_chooses_among_the_tiles_of_the_gpu(mac):
 
 def test_kernels_that_fail_their_check_cost_a_notice_and_no_reply(mac, launches):
     launches.edits |= {"float update;": "no_such_type update;", "weighted += fade *": "weighted +="}
+    launches.edits["left = accepted"] = "left = 1u"
     info = mac.load("qwen3_5")
     assert info.tree_refusal is None
-    assert len(info.problems) == 2
+    assert len(info.problems) == 3
 
     launches.clear()
     mac.assert_greedy(mac.start(TREES))

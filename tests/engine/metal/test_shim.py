@@ -4,8 +4,7 @@ import mlx.core as mx
 import pytest
 from mlx_lm.models import gated_delta
 
-from app.engine.tree.shape import Tree
-from tests.engine.metal.references import assert_close, delta_inputs, wide
+from tests.engine.metal.references import assert_close, recurrent_inputs, wide
 
 pytestmark = pytest.mark.skipif(mx.metal.is_available(), reason="a Mac uses its GPU")
 
@@ -34,7 +33,7 @@ def test_it_runs_a_kernel_of_mlx_lm_that_macs_run_every_day(gpu, monkeypatch):
         patch.setattr(mx.metal, "is_available", lambda: True)
         kernel = gated_delta._make_gated_delta_kernel()
     monkeypatch.setattr(gated_delta, "_gated_delta_kernel", kernel)
-    q, k, v, log_decay, beta, state, _ = delta_inputs(Tree.chain(6), 2, 64, 4, 8, mx.float32)
+    (q, k, v, log_decay, beta, _), state = recurrent_inputs(6, 2, 64, 4, 8, mx.float32)
     inputs = q, k, v, mx.exp(log_decay), beta, state
     pairs = zip(
         gated_delta.gated_delta_kernel(*inputs), gated_delta.gated_delta_ops(*inputs), strict=True

@@ -6,9 +6,9 @@ import mlx.core as mx
 import pytest
 
 from app.engine.metal.attention import HEAD_SIZES, TreeAttention
-from app.engine.metal.gated_delta import GatedDeltaTree
 from app.engine.metal.program import FLOAT_TYPES
-from tests.engine.metal.references import attention_inputs, bushy, delta_inputs
+from app.engine.metal.recurrence import RecurrentCommit, RecurrentTree
+from tests.engine.metal.references import attention_inputs, bushy, recurrent_inputs
 from tests.engine.metal.shim.source import Source, sources_of
 
 
@@ -22,13 +22,19 @@ def attention_sources(rows=8, history=50, size=64, dtype=mx.bfloat16, sinks=Fals
     return traced(TreeAttention(None), inputs)
 
 
-def delta_sources(rows=8, dtype=mx.bfloat16):
-    return traced(GatedDeltaTree(None), delta_inputs(bushy(rows), 2, 128, 4, 8, dtype))
+def recurrent_sources(rows=8, dtype=mx.bfloat16, delta=True):
+    """The tree's and the commit's."""
+    (steps, state), tree = recurrent_inputs(rows, 2, 128, 4, 8, dtype, delta), bushy(rows)
+    return [
+        *traced(RecurrentTree(delta), (*steps[:5], state, tree)),
+        *traced(RecurrentCommit(delta), (*steps[1:5], state, tree.path_to(rows - 1))),
+    ]
 
 
 @pytest.mark.parametrize("dtype", FLOAT_TYPES, ids=str)
 def test_every_kernel_passes_the_address_space_lint(dtype):
-    sources = {*delta_sources(dtype=dtype), *attention_sources(dtype=dtype, sinks=True)}
+    sources = {*recurrent_sources(dtype=dtype), *attention_sources(dtype=dtype, sinks=True)}
+    sources.update(recurrent_sources(dtype=dtype, delta=False))
     for size in HEAD_SIZES:
         sources.update(attention_sources(size=size, dtype=dtype))
     assert [complaint for source in sources if (complaint := source.lint())] == []
@@ -55,14 +61,15 @@ def test_the_lint_catches_what_only_a_mac_would_refuse(fault, complaint):
 
 
 def test_mlx_declares_the_parameters_as_the_kernel_reads_them():
-    (source,) = delta_sources()
+    source, commit = recurrent_sources()
+    assert ("const constant uint32_t&", "accepted") in [each[:2] for each in commit.parameters]
     assert {name: declared for declared, name, _ in source.parameters} == {
         "q": "const device bfloat16_t*",
         "q_shape": "const constant int*",
         "k": "const device bfloat16_t*",
         "v": "const device bfloat16_t*",
         "log_decay": "const device float*",
-        "beta": "const device float*",
+        "gain": "const device float*",
         "state": "const device float*",
         "ancestors": "const device uint32_t*",
         "y": "device bfloat16_t*",
@@ -74,10 +81,10 @@ def test_mlx_declares_the_parameters_as_the_kernel_reads_them():
 def test_no_tree_or_history_compiles_a_kernel_that_the_first_use_check_has_not_seen():
     sizes = [(2, 0), (7, 1), (8, 700), (32, 5000)]
     assert len({source for size in sizes for source in attention_sources(*size)}) == 2
-    assert len({source for rows, _ in sizes for source in delta_sources(rows)}) == 1
+    assert len({source for rows, _ in sizes for source in recurrent_sources(rows)}) == 2
 
 
 def test_the_text_is_ascii_and_has_no_lambda():
-    for source in [*attention_sources(), *delta_sources()]:
+    for source in [*attention_sources(), *recurrent_sources()]:
         assert source.text.isascii()
         assert not re.search(r"\[[&=]?\]\s*[({]", source.text)  # Metal 3.1 has none

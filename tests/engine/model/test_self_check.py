@@ -41,7 +41,7 @@ def causal_mask(patch):
 
 
 def state_of_the_row_above(patch):
-    wrap(patch, StockKernels, "gated_delta_tree", as_chain)
+    wrap(patch, StockKernels, "recur", as_chain)
 
 
 def window_of_the_rows_above(patch):
@@ -59,7 +59,7 @@ def first_rows_state(patch):
 
 
 def not_a_number(patch):
-    patch.setattr(StockKernels, "gated_delta_tree", lambda self, q, k, v, *rest: v * mx.nan)
+    patch.setattr(StockKernels, "recur", lambda self, steps, *rest: steps.v * mx.nan)
 
 
 def assert_decodes_plainly(model, folder):
@@ -87,6 +87,8 @@ def assert_decodes_plainly(model, folder):
         ("qwen3_5", state_of_the_row_above),
         ("qwen3_5", first_rows_state),
         ("qwen3_5", not_a_number),
+        ("qwen3_moe", first_rows_keys),
+        ("qwen3_5_moe", first_rows_state),
         ("nemotron_h", first_rows_state),
         ("lfm2", window_of_the_rows_above),
     ],
@@ -123,6 +125,25 @@ def test_an_untested_family_speculates_with_a_notice(load):
 @pytest.mark.parametrize("bits", ["none", "8"])
 def test_learned_positions_are_refused_on_this_machines_kernels_too(bits, load):
     assert load("gpt2", bits, "auto").tree_refusal
+
+
+def test_a_near_tie_between_experts_is_no_fault(tmp_path):
+    """On the CPU kernels, a row of the first text has two experts at 0.247 and 0.245."""
+    checkpoint = write_tiny_model("qwen3_5_moe", tmp_path)
+    assert load_model(checkpoint, "8", choose_kernels("auto"), quiet).tree_refusal is None
+
+
+@pytest.mark.parametrize(("family", "passes"), [("qwen3_moe", True), ("qwen3", False)])
+def test_only_experts_excuse_a_difference_on_one_text(family, passes, tiny, monkeypatch):
+    attention, spoilt = StockStore.attention, []
+
+    def wrong_in_the_first_tree(self, queries, keys, values, tree, *rest):
+        if not tree.is_chain and not spoilt:
+            spoilt.append(values := -values)
+        return attention(self, queries, keys, values, tree, *rest)
+
+    monkeypatch.setattr(StockStore, "attention", wrong_in_the_first_tree)
+    assert load_model(tiny(family), "none", Quick(), quiet).self_check.passed == passes
 
 
 def test_a_real_model_passes_with_room_to_spare(small_model):

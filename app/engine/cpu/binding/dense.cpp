@@ -97,7 +97,9 @@ struct EmbedKernel final : Kernel {
   int rows;
 };
 
-// SwiGLU of two inputs, or GELU of one.
+using Activation = void (*)(const float* x, int size, float* out);
+
+// An activation of one input, or without one, SwiGLU of two.
 struct ActivationKernel final : Kernel {
   using Kernel::Kernel;
   const char* name() const override { return "KFlashActivation"; }
@@ -107,13 +109,13 @@ struct ActivationKernel final : Kernel {
     machine->pool.each(ceil_div(size, kPiece), [&](int piece) {
       const size_t start = size_t(piece) * kPiece;
       const int count = std::min<size_t>(kPiece, size - start);
-      if (!gated) return machine->isa.gelu(inputs.at(0) + start, count, out + start);
+      if (activation) return activation(inputs.at(0) + start, count, out + start);
       machine->isa.swiglu(inputs.at(0) + start, inputs.at(1) + start, count, out + start);
     });
   }
 
   size_t size;
-  bool gated;
+  Activation activation;
 };
 
 Float float_type(mx::Dtype type) {
@@ -137,10 +139,11 @@ mx::array as_indices(const mx::array& indices) {
   return indices.dtype() == mx::uint32 ? indices : as_type(indices, mx::int32);
 }
 
-mx::array activate(std::shared_ptr<Machine> machine, std::vector<mx::array> inputs) {
+mx::array activate(std::shared_ptr<Machine> machine, Activation activation,
+                   std::vector<mx::array> inputs) {
   auto kernel = std::make_shared<ActivationKernel>(std::move(machine));
   kernel->size = inputs[0].size();
-  kernel->gated = inputs.size() == 2;
+  kernel->activation = activation;
   const mx::Shape shape = inputs[0].shape();
   for (mx::array& input : inputs) input = flat(input);
   return node(std::move(kernel), shape, std::move(inputs));
@@ -236,11 +239,15 @@ mx::array swiglu(std::shared_ptr<Machine> machine, const mx::array& gate, const 
   const auto both =
       gate.shape() == x.shape() ? std::vector{gate, x} : mx::broadcast_arrays({gate, x});
   if (auto fused = fuse_linears(both, true)) return *fused;
-  return activate(std::move(machine), both);
+  return activate(std::move(machine), nullptr, both);
 }
 
 mx::array gelu(std::shared_ptr<Machine> machine, const mx::array& x) {
-  return activate(std::move(machine), {x});
+  return activate(machine, machine->isa.gelu, {x});
+}
+
+mx::array silu(std::shared_ptr<Machine> machine, const mx::array& x) {
+  return activate(machine, machine->isa.silu, {x});
 }
 
 std::optional<mx::array> fuse_linears(const std::vector<mx::array>& outputs, bool gated) {

@@ -43,6 +43,7 @@ class RmsNorm {
 };
 
 mx::array swiglu(std::shared_ptr<Machine> machine, const mx::array& gate, const mx::array& x);
+mx::array silu(std::shared_ptr<Machine> machine, const mx::array& x);
 mx::array gelu(std::shared_ptr<Machine> machine, const mx::array& x);
 
 // If these are pending linear layers over the same rows: one operation for all of them, whose

@@ -2,9 +2,11 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "dense.h"
+#include "recurrent.h"
 #include "replay.h"
 
 namespace nb = nanobind;
@@ -38,6 +40,14 @@ T make(const MachineHandle& handle, Arguments... arguments) {
   return T(handle.machine, arguments...);
 }
 
+// Makes a method of a function whose first argument is the machine.
+template <class Result, class... Arguments>
+auto on_machine(Result (*function)(std::shared_ptr<Machine>, Arguments...)) {
+  return [function](const MachineHandle& handle, Arguments... arguments) {
+    return function(handle.machine, arguments...);
+  };
+}
+
 }  // namespace
 
 NB_MODULE(_native, module) {
@@ -55,15 +65,13 @@ NB_MODULE(_native, module) {
       .def("rms_norm", make<RmsNorm, Array, float>, Unlocked())
       .def("rope", make<Rope, std::vector<float>, bool, float>)
       .def("store", make<Store, int>)
-      .def("record",
-           [](const MachineHandle& handle, Array logits, Array tokens, Array positions,
-              const std::vector<Store*>& stores) {
-             return Replay::record(handle.machine, logits, tokens, positions, stores);
-           })
-      .def("gelu", [](const MachineHandle& handle, Array x) { return gelu(handle.machine, x); })
-      .def("swiglu", [](const MachineHandle& handle, Array gate, Array x) {
-        return swiglu(handle.machine, gate, x);
-      });
+      .def("record", on_machine(Replay::record))
+      .def("recur", on_machine(recur))
+      .def("advance", on_machine(advance))
+      .def("convolve", on_machine(convolve))
+      .def("silu", on_machine(silu))
+      .def("gelu", on_machine(gelu))
+      .def("swiglu", on_machine(swiglu));
 
   nb::class_<Weights>(module, "Weights")
       .def("linear", &Weights::linear)

@@ -12,10 +12,7 @@ constexpr int kWindowSlack = 256;
 }  // namespace
 
 Pass History::plan(const Isa& isa, const HeadShape& shape, std::vector<int> parents) {
-  require(!parents.empty() && parents[0] == -1, "a tree starts with its anchor");
-  for (int row = 1; row < std::ssize(parents); ++row) {
-    require(0 <= parents[row] && parents[row] < row, "parents must come before their children");
-  }
+  require_tree(parents);
   if (!pages_) {
     pages_ = std::make_shared<Pages>(Pages{shape, round_up(shape.value_size, isa.lanes), 0, {}});
   }

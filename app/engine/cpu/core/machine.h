@@ -44,4 +44,11 @@ inline void require(bool holds, const char* complaint) {
   if (!holds) throw std::invalid_argument(complaint);
 }
 
+inline void require_tree(const std::vector<int>& parents) {
+  require(!parents.empty() && parents[0] == -1, "a tree starts with its anchor");
+  for (int row = 1; row < std::ssize(parents); ++row) {
+    require(0 <= parents[row] && parents[row] < row, "parents must come before their children");
+  }
+}
+
 }  // namespace kflash

@@ -54,6 +54,17 @@ struct FloatProduct {
   const char* ahead;  // as many bytes as `right` has, to prefetch meanwhile
 };
 
+// One row of a recurrent layer, for `Isa::tile` value features of one head.
+struct StateStep {
+  const float* from;  // the state, [key feature][lane]
+  float* to;          // may be `from`
+  int depth;          // key features
+  const float *q, *k;
+  float* v;  // replaced by the outputs, unless `q` is null
+  float decay, gain;
+  bool delta;
+};
+
 struct Isa {
   const char* name;
   int lanes, tile;
@@ -61,8 +72,10 @@ struct Isa {
   void (*round_row)(const float* x, int size, Rounding rounding, char* out, int out_stride);
   void (*tile_product)(const TileProduct&);
   void (*float_product)(const FloatProduct&);
+  void (*state_step)(const StateStep&);
   void (*add)(const float* a, const float* b, int size, float* out);
   void (*swiglu)(const float* gate, const float* x, int size, float* out);
+  void (*silu)(const float* x, int size, float* out);
   void (*gelu)(const float* x, int size, float* out);  // the tanh approximation
   void (*rms_norm)(const float* x, const float* weight, float eps, int size, float* out);
   // Exponentiates scores[begin, end) in place, zeroes the rest of the vectors that they touch,

@@ -12,6 +12,7 @@
 
 #include "products.h"
 #include "rows.h"
+#include "state.h"
 
 namespace kflash {
 namespace {
@@ -25,8 +26,10 @@ constexpr Isa kernels(const char* name) {
           .round_row = round_row,
           .tile_product = tile_product,
           .float_product = float_product,
+          .state_step = state_step,
           .add = add,
           .swiglu = swiglu,
+          .silu = silu,
           .gelu = gelu,
           .rms_norm = rms_norm,
           .softmax = softmax,

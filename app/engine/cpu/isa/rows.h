@@ -79,6 +79,10 @@ void swiglu(const float* gate, const float* x, int size, float* out) {
   combine(gate, x, size, out, [](Floats gate, Floats x) { return gate / (1 + exp(-gate)) * x; });
 }
 
+void silu(const float* x, int size, float* out) {
+  combine(x, x, size, out, [](Floats x, Floats) { return x / (1 + exp(-x)); });
+}
+
 // (1 + tanh(u)) / 2 is the sigmoid of 2u.
 void gelu(const float* x, int size, float* out) {
   combine(x, x, size, out, [](Floats x, Floats) {

@@ -1,10 +1,11 @@
-// Gated DeltaNet over a tree of rows. Reads the committed state and writes none.
+// Gated DeltaNet or, without DELTA, Mamba-2 over a tree of rows.
+// Reads the committed state and writes none.
 //
 // One simdgroup owns one row of one head's (DV, DK) state, DK / 32 values to a lane. A step is
 // state = decay * state + update * key, so once a row's scalar update is known, a later branch
 // can replay that row without another reduction. Lane r remembers the update of row r.
 //
-// q, k: (1, rows, HK, DK)    v, y: (1, rows, HV, DV)    log_decay, beta: (1, rows, HV)
+// q, k: (1, rows, HK, DK)    v, y: (1, rows, HV, DV)    log_decay, gain: (1, rows, HV)
 // state: (1, HV, DV, DK)     ancestors: bit j of entry r is set if j is r or an ancestor of r
 
 constexpr int PER_LANE = DK / 32;
@@ -49,8 +50,11 @@ for (int row = 0; row < rows; ++row) {
       for (int i = 0; i < PER_LANE; ++i) {
         recalled += current[i] * key[i];
       }
-      const float value = float(v[(row * HV + head) * DV + channel]);
-      update = (value - simd_sum(recalled)) * beta[row * HV + head];
+      update = float(v[(row * HV + head) * DV + channel]);
+      if (DELTA != 0) {
+        update -= simd_sum(recalled);
+      }
+      update *= gain[row * HV + head];
       remembered = lane == row ? update : remembered;
     } else {
       update = simd_shuffle(remembered, ushort(next));
