@@ -27,6 +27,7 @@ class Settings:
     max_tokens: int = 0  # the longest reply; 0 is no limit
     theme: ThemeMode = "system"
     text_zoom: int = 100  # percent
+    remember_text: bool = True  # keep what recycling learns across launches
     tint_drafted: bool = False
     model_folders: tuple[str, ...] = ()
     api_enabled: bool = False

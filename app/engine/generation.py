@@ -10,8 +10,9 @@ import numpy as np
 from app.engine.budget.calibration import Calibration, Setting
 from app.engine.budget.choice import Choice
 from app.engine.drafters.lookup import Lookup
+from app.engine.drafters.memory import Memory, Remembered
 from app.engine.drafters.protocol import Candidates, Source
-from app.engine.drafters.recycling import Recycling, RecyclingTable, Remembered
+from app.engine.drafters.recycling import Recycling
 from app.engine.events import (
     HIDDEN_TOKEN,
     Event,
@@ -67,7 +68,7 @@ class Generation:
         model: LanguageModel,
         text: ReplyText,
         grammars: Grammars,
-        memory: RecyclingTable,
+        memory: Memory,
         speculation: Speculation,
         began: float,
     ) -> None:

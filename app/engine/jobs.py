@@ -48,6 +48,7 @@ class Generate:
     stop: tuple[str, ...] = ()
     ignore_eos: bool = False
     stop_repeating: bool = False  # end a reply that goes round in circles
+    remember: bool = False  # what recycling learns from it may be saved for later launches
     schema: str | None = None  # a JSON schema that the answer must follow
 
     def __post_init__(self) -> None:

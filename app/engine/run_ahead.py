@@ -23,6 +23,7 @@ _PLAIN_STREAK = 4  # with KFlash on, plain choices in a row before passes start 
 class _Started(NamedTuple):
     reply: Generation
     speculation: Speculation
+    anchor: mx.array
     verified: Verified
 
 
@@ -32,8 +33,11 @@ class RunAheadRounds(Rounds):
     _plain_streak: int = 0
 
     def run(self, replies: Sequence[Generation]) -> None:
-        if self._started and [(r, r.speculation) for r in replies] != [self._started[:2]]:
-            self.drain()  # the settings have changed, or another reply has joined
+        if started := self._started:
+            # Another reply may have joined, the settings changed, or the host overruled the pick.
+            now = [(reply, reply.speculation, reply.tokens[-1]) for reply in replies]
+            if now != [(started.reply, started.speculation, started.anchor.item())]:
+                self.drain()
         super().run(replies)
 
     def choose(
@@ -59,7 +63,7 @@ class RunAheadRounds(Rounds):
             feed = Feed(reply.sequence.state, now.picks.lazy_tokens, trees[0].shape(1))
             ahead = self.prepare_picks(reply, trees[0], feed, *self.model.verify([feed]))
             mx.async_eval(ahead.arrays)
-            self._started = _Started(reply, reply.speculation, ahead)
+            self._started = _Started(reply, reply.speculation, feed.tokens, ahead)
         return passes
 
     def drafter_clock(self) -> float:

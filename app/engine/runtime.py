@@ -1,4 +1,4 @@
-"""Loads a model with its drafter and its remembered budget, and saves that budget again."""
+"""Loads a model with its drafter and what was learned about it, and saves that again."""
 
 import gc
 from dataclasses import replace
@@ -8,6 +8,7 @@ import mlx.core as mx
 from app.engine.budget.budget import Budget, BudgetFile
 from app.engine.chip import chip_name
 from app.engine.drafters.kinds import load_drafter
+from app.engine.drafters.memory import Memory
 from app.engine.drafters.supervisor import drafter_failed
 from app.engine.events import Problem
 from app.engine.jobs import Report
@@ -54,17 +55,21 @@ class Runtime:
             problems=fallbacks + problems,
         )
 
+        self.scheduler.memory = Memory.of_model(spec.target.name, model.vocab_size)
+
     def model_for(self, spec: ModelSpec) -> LanguageModel | None:
         """The loaded target, if `spec` changes only the drafter."""
         return (
             self.scheduler.model if replace(spec, drafter=self.spec.drafter) == self.spec else None
         )
 
-    def reset_budget(self) -> None:
+    def reset(self) -> None:
         self.scheduler.rounds.budget = Budget()
-        self.save_budget()
+        self.scheduler.memory.clear()
+        self.save()
 
-    def save_budget(self) -> None:
+    def save(self) -> None:
+        self.scheduler.memory.save()
         self._file.store(self.scheduler.rounds.budget)
 
 

@@ -8,8 +8,8 @@ import mlx.core as mx
 
 from app.engine.budget.budget import Budget
 from app.engine.budget.calibration import Setting
+from app.engine.drafters.memory import Memory
 from app.engine.drafters.protocol import Drafter
-from app.engine.drafters.recycling import RecyclingTable
 from app.engine.drafters.supervisor import Supervisor
 from app.engine.events import (
     Calibrated,
@@ -57,7 +57,7 @@ class Scheduler:
         self.model = model
         self.speculation = Speculation()  # for the replies that do not bring their own
         self.replies: list[Generation] = []
-        self.memory = RecyclingTable()  # what earlier replies taught recycling
+        self.memory = Memory()  # what earlier replies taught recycling
         self.prompter = Prompter(model.tokenizer, model.context_limit)
         self.vocabulary = Vocabulary(model.tokenizer)
         self._grammars = Grammars(model)
@@ -103,7 +103,7 @@ class Scheduler:
     def forget_text(self) -> None:
         """Drops the cached prefixes and what recycling remembers. The budget stays."""
         self._cache.clear()
-        self.memory = RecyclingTable()
+        self.memory = Memory()
 
     def run(self, requests: Iterable[Request], between: Callable[[], None] = lambda: None) -> None:
         """Writes these replies to their end. `between` runs before each step, and may raise."""
@@ -271,7 +271,7 @@ class Scheduler:
         if self._attempt([reply], keep_cache):
             self.replies.remove(reply)
             self._cache.put(reply.sequence)
-            self.memory.absorb(reply.recycling.table)
+            self.memory.absorb(reply.recycling.table, saved=reply.request.generate.remember)
             reply.post(Calibrated(reply.job, self.rounds.budget.calibration.acceptance()))
             reply.post(finished)
 

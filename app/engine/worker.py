@@ -163,7 +163,7 @@ class Worker:
             prompt, limit = scheduler.prompter.render(job.prompt), scheduler.info.context_limit
             return events.Counted(ticket.id, prompt.size, limit, prompt.dropped)
         if isinstance(job, jobs.ResetBudget):
-            self._runtime.reset_budget()
+            self._runtime.reset()
             self._post(ticket, events.Calibrated(ticket.id, ()))
             return events.Done(ticket.id)
         self._stay_awake(self._runtime)
@@ -197,7 +197,7 @@ class Worker:
     def _stay_awake(self, runtime: "Runtime") -> None:
         if self._while_writing is None:
             self._while_writing = ExitStack()
-            self._while_writing.callback(runtime.save_budget)
+            self._while_writing.callback(runtime.save)
             self._while_writing.enter_context(no_sleep("Writing a reply"))
             if runtime.scheduler.model.kernels.on_gpu:
                 self._while_writing.enter_context(self._wired.hold())

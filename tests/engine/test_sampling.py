@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import mlx.core as mx
 import numpy as np
@@ -7,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mlx_lm import sample_utils
 
+from app.engine.model.language_model import Feed
 from app.engine.options import Sampling
 from app.engine.picking import device, host, noise
 from app.engine.picking.penalties import Penalties
+from app.engine.picking.picker import DevicePicker
 from app.engine.picking.top import TopTokens
 from app.engine.tree.shape import Tree
 from app.errors import UserError
@@ -83,12 +86,25 @@ def test_the_device_picks_what_the_host_does_and_each_row_counts_its_own_ancesto
 
     lowered = penalties(*reply).on_device(mx.array(logits), position, mx.array(rows), tree)
     positions = [position + 1 + depth for depth in tree.depths]
-    picks = device.pick_rows(lowered, sampling, seed, positions).tolist()
+    picks = device.pick_rows(lowered, sampling, seed, positions)[0].tolist()
     for row in range(6):
         path = [rows[step] for step in tree.path_to(row)[1:]]
         expected = penalties(*reply, *path).on_host(logits[row])
         assert np.array(lowered[row]) == pytest.approx(expected, abs=1e-5)
         assert picks[row] == host.pick(expected, sampling, seed, positions[row])
+
+
+@pytest.mark.parametrize("spread", [0.5, 3, 12])
+def test_top_p_on_the_device_is_the_hosts_however_flat_the_row(spread):
+    sampling, logits = Sampling(1.0, top_p=0.95, seed=3), spread * random_logits(0, 20, 32768) / 2
+    picker = DevicePicker(sampling, [1, 2])
+    feed = Feed(SimpleNamespace(length=1), mx.zeros(20, mx.int32), Tree((-1,) + (0,) * 19))
+    picks = picker.prepare(mx.array(logits), feed, None)
+    assert picks.after(0) == host.pick(logits[0], sampling, 3, 2)
+    tokens, too_flat = (each.tolist() for each in picks.arrays[::2])
+    assert (any(too_flat), all(too_flat)) == (spread < 12, spread < 12)
+    for row in range(1, 20):
+        assert too_flat[row] or tokens[row] == host.pick(logits[row], sampling, 3, 3)
 
 
 def test_presence_and_frequency_are_openais_and_leave_the_prompt_out():

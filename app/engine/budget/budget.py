@@ -68,6 +68,7 @@ class Budget:
         self._replies = replies
         self._pace = Average(1.5 * replies, 2.0)  # tokens for each plain pass of time
         self._recent_rows = 1.0
+        self._last_accepted = 0
 
     @property
     def _worth_of_a_pass(self) -> float:
@@ -89,6 +90,10 @@ class Budget:
         """Well past recent choices, so that the choice can grow and the panel shows what lost."""
         wanted = max(8, 2 * self._recent_rows)
         return next((n for n in prices.row_counts if n >= wanted), prices.row_counts[-1])
+
+    def depth_to_draft(self) -> int:
+        """As deep as 8, 16 or 32 rows reach: the next size only after a path has run out."""
+        return next((n - 1 for n in (8, 16) if self._last_accepted < n - 1), MAX_ROWS - 1)
 
     def drafter_pays(self, level: int, chance: float, fit: Fit, unread: float = 0.0) -> bool:
         """The same rule as for rows: the tokens that a pass should add, against rate * its time.
@@ -125,6 +130,7 @@ class Budget:
         ms = cost + min(rounds[0].draft_ms, 2 * cost)
         self._pace.add(sum(each.expected for each in rounds), ms / prices.plain_ms)
         self._recent_rows = max(*(each.rows for each in rounds), 0.85 * self._recent_rows)
+        self._last_accepted = max(len(each.path) for each in rounds) - 1
         self._rounds += 1
         if self._rounds % FADE_ROUNDS:
             return False

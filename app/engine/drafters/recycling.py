@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
 
 from app.engine.drafters.protocol import Candidates, TokenPath
 
 WIDTH = 4  # tokens kept for each context
-MAX_CONTEXTS = 100_000
+_MAX_CONTEXTS = 50_000  # for one reply
 # How much of the target's probability carries over, by the length of the shared context.
 _CARRY_OVER = {3: 0.6, 2: 0.45, 1: 0.25}
 
@@ -21,18 +20,10 @@ class RecyclingTable:
         for order, share in _CARRY_OVER.items():
             key = context[-order:]
             # A rejected row is unlikely text, so it must not displace what real text taught.
-            if on_path or key not in self.seen:
+            if on_path or (key not in self.seen and len(self.seen) < _MAX_CONTEXTS):
                 self.seen[key] = [(token, q * share) for token, q in top]
             if on_path:
                 self.written.add(key)
-
-    def absorb(self, other: "RecyclingTable") -> None:
-        for key, top in other.seen.items():
-            if key in other.written or key not in self.seen:
-                self.seen.pop(key, None)  # the newest go last, and the oldest are dropped first
-                self.seen[key] = top
-        if (excess := len(self.seen) - MAX_CONTEXTS) > 0:
-            self.seen = dict(islice(self.seen.items(), excess + MAX_CONTEXTS // 10, None))
 
     def after(self, context: TokenPath) -> Candidates:
         seen = self.seen
@@ -66,16 +57,3 @@ class Recycling:
 
     def candidates(self, path: TokenPath) -> Candidates:
         return self.table.after(self.tail + path) or self._common
-
-
-class Remembered:
-    """What earlier replies have shown, asked about the text of this one."""
-
-    name = "memory"
-
-    def __init__(self, table: RecyclingTable, reply: Recycling) -> None:
-        self._table = table
-        self._reply = reply
-
-    def candidates(self, path: TokenPath) -> Candidates:
-        return self._table.after(self._reply.tail + path)

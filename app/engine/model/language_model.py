@@ -109,7 +109,7 @@ class LanguageModel:
         return outputs
 
     def verify(self, feeds: Sequence[Feed]) -> list[Output]:
-        """One pass over the trees of different sequences. Evaluates nothing."""
+        """One pass over the trees of different sequences. Waits for nothing."""
         if self.tree_refusal is not None and sum(len(feed.tree) for feed in feeds) > 1:
             raise ValueError("this model takes one row at a time")
         return self._run(feeds)

@@ -16,6 +16,7 @@ from app.engine.model.hooks import Hooks, Subclasses
 from app.engine.model.layout import Layout, Segment, StructureError
 from app.engine.model.recurrent import RecurrentCache, RecurrentView
 from app.engine.model.state import ALWAYS, CacheKind
+from app.engine.model.taps import start_early
 from app.engine.tree.shape import Tree
 
 REPLAYS_KEPT = 64  # one for each number of rows
@@ -46,6 +47,8 @@ class TreeRunner:
             _kind(cache, view.mask if isinstance(view, AttentionView) else None, kernels)
             for cache, view in zip(stock, self._trace(unmasked), strict=True)
         ]
+        if kernels.on_gpu:
+            start_early(module, subclasses)
 
     def run(self, tokens: mx.array, layout: Layout) -> mx.array:
         replay = None if layout.needs_modules else self._replay(layout.rows)

@@ -9,38 +9,36 @@ from app.engine.options import Sampling
 from app.engine.picking.noise import position_key, uniform
 from app.engine.picking.top import top_ids
 
-_FEW = 64  # up to this top-k, nothing is sorted or drawn over the whole vocabulary
+_NUCLEUS = 128  # top-p is looked for among this many tokens, which nearly always hold it
 
 
 def pick_rows(
     logits: mx.array, sampling: Sampling, seed: int, positions: Sequence[int]
-) -> mx.array:
-    """One token after each row, for these positions."""
+) -> tuple[mx.array, mx.array | None]:
+    """One token after each row, for these positions. Nothing sorts the vocabulary.
+
+    With top-p alone, also which rows are so flat that their pick is wrong and must be made again.
+    """
     if sampling.is_greedy:
-        return mx.argmax(logits, axis=-1)
+        return mx.argmax(logits, axis=-1), None
     logits = logits.astype(mx.float32)
     gaps = logits - logits.max(axis=-1, keepdims=True)
-    total = mx.exp(gaps).sum(axis=-1, keepdims=True)
-    ids = mx.arange(gaps.shape[-1], dtype=mx.uint32)[None]
-    if 0 < sampling.top_k <= _FEW:  # twice as many, since tokens tied with the last one stay
-        ids = top_ids(gaps, 2 * sampling.top_k)
+    ids, too_flat = mx.arange(gaps.shape[-1], dtype=mx.uint32)[None], None
+    floor = mx.array(math.log(sampling.min_p) if sampling.min_p else -math.inf)
+    if sampling.top_k or sampling.top_p < 1:
+        total = mx.exp(gaps).sum(axis=-1, keepdims=True)
+        # Twice top-k, since tokens that are tied with the last one stay.
+        ids = top_ids(gaps, 2 * sampling.top_k or _NUCLEUS)
         gaps = mx.take_along_axis(gaps, ids, axis=-1)
-    gaps = _filtered(gaps, total, sampling)
+        last = mx.full((len(gaps), 1), min(sampling.top_k or _NUCLEUS, gaps.shape[-1]) - 1)
+        if sampling.top_p < 1:
+            short = mx.cumsum(mx.exp(gaps), axis=-1) < sampling.top_p * total
+            last = mx.minimum(last, short.sum(axis=-1, keepdims=True))
+        floor = mx.maximum(floor, mx.take_along_axis(gaps, last, axis=-1))
+        too_flat = None if sampling.top_k else gaps[:, -1] >= floor[:, 0]
+    gaps = mx.where(gaps < floor, -math.inf, gaps)
     keys = [position_key(seed, position) for position in positions]
     key = [mx.array([[row[part]] for row in keys], mx.uint32) for part in (0, 1)]
     draws = uniform(ids, key, lambda value: mx.array(value, mx.uint32))
     winners = mx.argmax(gaps / sampling.temperature - mx.log(-mx.log(draws)), axis=-1)
-    return mx.take_along_axis(ids, winners[:, None], axis=-1)[:, 0]
-
-
-def _filtered(gaps: mx.array, total: mx.array, sampling: Sampling) -> mx.array:
-    floor = mx.array(math.log(sampling.min_p) if sampling.min_p else -math.inf)
-    if sampling.top_k or sampling.top_p < 1:
-        ranked = -mx.sort(-gaps, axis=-1)
-        last = mx.full((len(gaps), 1), min(sampling.top_k or gaps.shape[-1], gaps.shape[-1]) - 1)
-        if sampling.top_p < 1:
-            mass = mx.cumsum(mx.exp(ranked), axis=-1)
-            short = (mass < sampling.top_p * total).sum(axis=-1, keepdims=True)
-            last = mx.minimum(last, short)
-        floor = mx.maximum(floor, mx.take_along_axis(ranked, last, axis=-1))
-    return mx.where(gaps < floor, -math.inf, gaps)
+    return mx.take_along_axis(ids, winners[:, None], axis=-1)[:, 0], too_flat

@@ -22,7 +22,9 @@ class Picks(NamedTuple):
 
     arrays: list[mx.array]
     after: Callable[[int], int]  # by row; called along the accepted path, in its order
-    lazy_tokens: mx.array | None = None  # one for each row, if they were picked on the device
+    lazy_tokens: mx.array | None = (
+        None  # one for each row, if picked on the device; `after` may overrule
+    )
 
 
 class HostPicker:
@@ -67,13 +69,15 @@ class DevicePicker(HostPicker):
         peaks = logits.max(axis=-1).astype(mx.float32)  # NaN if any logit is
         penalised = self._penalties.on_device(logits, anchor_position, feed.tokens, feed.tree)
         positions = [anchor_position + 1 + depth for depth in feed.tree.depths]
-        tokens = device.pick_rows(penalised, self.sampling, self.seed, positions)
+        tokens, too_flat = device.pick_rows(penalised, self.sampling, self.seed, positions)
 
         def after(row: int) -> int:
             _require_number(np.asarray(peaks)[row])
+            if too_flat is not None and np.asarray(too_flat)[row]:
+                return HostPicker.prepare(self, logits[row : row + 1], feed, tree).after(0)
             return int(np.asarray(tokens)[row])
 
-        return Picks([tokens, peaks], after, tokens)
+        return Picks([tokens, peaks, *([] if too_flat is None else [too_flat])], after, tokens)
 
 
 def finite_row(logits: mx.array, row: int) -> host.Logits:

@@ -39,7 +39,9 @@ def grow(
             if drafter.is_behind:  # a chunk a round, so that the reply keeps flowing
                 return
         read = drafter.unread
-        drafter.expand(tree.nodes[0].token, paths, size - 1)
+        drafter.expand(
+            tree.nodes[0].token, paths, fixed_rows - 1 if fixed_rows else budget.depth_to_draft()
+        )
         tree.build(size, exactly=bool(fixed_rows))
         before, (rows, score) = score, _weigh(tree, prices, fixed_rows)
         time = (clock() - began) / prices.plain_ms

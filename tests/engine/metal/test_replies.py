@@ -7,6 +7,7 @@ import mlx.core as mx
 import pytest
 from mlx_lm.utils import load
 
+from app.engine import run_ahead
 from app.engine.events import FinalEvent, Finished, Loaded, Round, Started
 from app.engine.jobs import Generate, Load, Prompt
 from app.engine.metal.kernels import MetalKernels
@@ -88,8 +89,8 @@ def mac(launches, tmp_path, monkeypatch):
 
 @pytest.fixture
 def passes_ahead(monkeypatch):
-    started, async_eval = [], mx.async_eval
-    monkeypatch.setattr(mx, "async_eval", lambda *arrays: started.append(async_eval(*arrays)))
+    started, make = [], run_ahead._Started
+    monkeypatch.setattr(run_ahead, "_Started", lambda *parts: started.append(1) or make(*parts))
     return started
 
 
@@ -136,6 +137,15 @@ def test_a_seed_gives_one_text_on_the_device_with_and_without_trees_and_on_the_h
     monkeypatch.setattr(MetalKernels, "on_gpu", False)
     mac.load("qwen3_5")
     assert mac.tokens(mac.start(PLAIN, **sampling)) == with_trees
+
+
+def test_a_pass_that_ran_ahead_on_a_pick_that_the_host_overrules_is_dropped(mac, monkeypatch):
+    flat = {"temperature": 1.5, "top_p": 0.99, "seed": 5}
+    mac.load("qwen3")
+    on_the_device = mac.tokens(mac.start(PLAIN, **flat))
+    monkeypatch.setattr(MetalKernels, "on_gpu", False)
+    mac.load("qwen3", drafts=True)
+    assert mac.tokens(mac.start(PLAIN, **flat)) == on_the_device
 
 
 def test_the_pipeline_drains_at_every_switch(mac):

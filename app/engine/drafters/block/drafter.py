@@ -112,15 +112,15 @@ class BlockState:
         return [()], sum(end for path, end in ends.items() if len(path) < _REACH)
 
     def expand(self, anchor: int, paths: Sequence[TokenPath], depth: int) -> None:
-        slots = self.predict(anchor)
+        slots = self.predict(anchor, depth)
         self._lattice = Lattice(slots, self._model.scorer(slots))
 
-    def predict(self, anchor: int) -> Slots:
+    def predict(self, anchor: int, depth: int = MAX_ROWS) -> Slots:
         """The backbone's lazy output for a block that starts with `anchor`."""
         while self.catch_up():
             pass
         self._fuse()
-        return self._model.predict(anchor, self._context, self._caches, self._drafter.target)
+        return self._model.predict(anchor, self._context, self._caches, self._drafter.target, depth)
 
     def _fuse(self) -> None:
         if self._length > self._context.end:

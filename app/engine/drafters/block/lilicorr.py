@@ -97,7 +97,9 @@ class Correlator(nn.Module):
         tokens = slots.target_embedding(slots.ids.flatten()).astype(slots.hidden.dtype)
         nodes = self.token_proj(tokens).reshape(count, width, -1) + self.feature_mlp(features)
         nodes = nodes + self.pass_hidden_proj(slots.hidden)[:, None]
-        return (nodes + self.slot_embedding + self.rank_embedding).reshape(count * width, -1)
+        return (nodes + self.slot_embedding[:, :, :count] + self.rank_embedding).reshape(
+            count * width, -1
+        )
 
     def _bias(self, count: int, width: int) -> mx.array:
         slot = mx.arange(count * width) // width

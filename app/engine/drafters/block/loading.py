@@ -13,7 +13,7 @@ from app.engine.jobs import Report
 from app.engine.model.language_model import LanguageModel
 from app.engine.model.quantize import quantize
 from app.engine.model.weights import read_weights
-from app.engine.options import Bits, Checkpoint
+from app.engine.options import MAX_ROWS, Bits, Checkpoint
 
 
 def load(
@@ -64,4 +64,4 @@ def _try_once(drafter: BlockDrafter) -> None:
     """Runs a pass, so that a fault shows now and not during a reply."""
     state = drafter.new_state()
     state.extend([0], mx.ones((1, len(drafter.tap_layers) * drafter.model.config.hidden_size)))
-    state.expand(0, [()], 1)
+    state.expand(0, [()], MAX_ROWS)

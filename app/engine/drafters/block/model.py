@@ -45,15 +45,25 @@ class BlockModel(nn.Module):
         return (path.startswith("backbone.") and isinstance(layer, nn.Linear)) or {"bits": 8}
 
     def predict(
-        self, anchor: int, context: RowBuffer, caches: Sequence[LayerCache], target: Tables
+        self,
+        anchor: int,
+        context: RowBuffer,
+        caches: Sequence[LayerCache],
+        target: Tables,
+        depth: int,
     ) -> Slots:
-        """One lazy pass over the anchor and a block of masks, right after the context."""
+        """One lazy pass over the anchor and a block of masks, right after the context.
+
+        The block is cut to `depth` slots: the vocabulary's head is half of the cost of a row.
+        """
         config = self.config
-        tokens = mx.array([anchor] + [config.mask_token_id] * (config.block_size - 1))
+        slots = min(depth, config.slots)
+        masks = config.block_size - 1 - (config.slots - slots)
+        tokens = mx.array([anchor] + [config.mask_token_id] * masks)
         x = self.backbone.get("embed_tokens", target.embed)(tokens).astype(context.data.dtype)
         if config.input_embedding_scale != 1:
             x = x * config.input_embedding_scale
-        hidden = self.backbone(x, context, caches)[-config.slots :]
+        hidden = self.backbone(x, context, caches)[-slots:]
         logits = self.backbone.get("lm_head", target.head)(hidden).astype(mx.float32)
         if config.output_multiplier != 1:
             logits = logits * config.output_multiplier

@@ -70,6 +70,14 @@ def test_a_rewind_past_what_a_window_kept_is_exact():
     oracle.assert_same_lattice(state, drafted("dflash2", taps[:100]))
 
 
+@pytest.mark.parametrize("name", oracle.ONE_OF_EACH)
+def test_a_shallow_draft_runs_only_its_slots(name):
+    state = drafted(name, random_taps(9))
+    assert len(state.predict(7, 3).logits) == 3
+    state.expand(7, [()], 3)
+    assert [bool(state.candidates((1,) * depth)) for depth in range(5)] == [True] * 3 + [False] * 2
+
+
 def test_one_pass_a_round():
     state = load("dflash").new_state()
     assert not state.frontier({(): 1.0})[0]

@@ -175,8 +175,8 @@ def test_the_whole_loop_matches_the_oracle(load_target):
     drafter, events, logits = oracle.load("dflash-b16", target), [], []
 
     class Recorded(BlockState):
-        def predict(self, anchor):
-            slots = super().predict(anchor)
+        def predict(self, anchor, depth):
+            slots = super().predict(anchor, depth)
             logits.append(slots.logits)
             return slots
 
