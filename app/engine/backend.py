@@ -56,6 +56,24 @@ class KeyValueStore(Protocol):
         this again with the same keys and values.
         """
 
+    def append(self, keys: mx.array, values: mx.array) -> None:
+        """Add rows to the history without attending."""
+
+    def attend_block(
+        self,
+        queries: mx.array,
+        keys: mx.array,
+        values: mx.array,
+        causal: bool,
+        scale: float,
+        sinks: mx.array | None = None,
+    ) -> mx.array:
+        """A block drafter's attention. Unless `causal`, a row sees the rows after it too.
+
+        The last keys and values are the queries' own, and are not kept. Any before them are
+        appended to the history first.
+        """
+
     def commit(self, rows: Sequence[int]) -> None:
         """Append these waiting rows, a path from row 0, to the history."""
 

@@ -124,6 +124,20 @@ class CpuStore:
             mx.async_eval(self.native.pending())
         return result
 
+    def append(self, keys: mx.array, values: mx.array) -> None:
+        self.native.append(keys, values)
+
+    def attend_block(
+        self,
+        queries: mx.array,
+        keys: mx.array,
+        values: mx.array,
+        causal: bool,
+        scale: float,
+        sinks: mx.array | None = None,
+    ) -> mx.array:
+        return self.native.attend_block(queries, keys, values, causal, scale, sinks)
+
     def commit(self, rows: Sequence[int]) -> None:
         self.native.commit(rows)
 

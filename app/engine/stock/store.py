@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import mlx.core as mx
 import numpy as np
@@ -48,10 +48,7 @@ class StockStore:
     ) -> mx.array:
         end = self._length + len(tree)
         if not (self._waiting and self._waiting[0] is keys and self._waiting[1] is values):
-            self._waiting = (keys, values)
-            if not self._buffers or end - self._start > self._buffers[0].shape[2]:
-                self._grow(len(tree))
-            self._write(self._length, self._waiting)
+            self._hold(keys, values)
         keys, values = self._visible(end)
         return self.attention(queries, keys, values, tree, scale, sinks)
 
@@ -84,6 +81,28 @@ class StockStore:
         ]
         return mx.concatenate(parts, axis=2)
 
+    def append(self, keys: mx.array, values: mx.array) -> None:
+        self._hold(keys, values)
+        self.commit(range(keys.shape[2]))
+
+    def attend_block(
+        self,
+        queries: mx.array,
+        keys: mx.array,
+        values: mx.array,
+        causal: bool,
+        scale: float,
+        sinks: mx.array | None = None,
+    ) -> mx.array:
+        rows = queries.shape[2]
+        self._hold(keys, values)
+        self.commit(range(keys.shape[2] - rows))
+        keys, values = self._visible(self._length + rows)
+        mask = _block_mask(rows, keys.shape[2], self.window, causal)
+        return mx.fast.scaled_dot_product_attention(
+            queries, keys, values, scale=scale, mask=mask, sinks=sinks
+        )
+
     def commit(self, rows: Sequence[int]) -> None:
         if rows and rows[-1] != len(rows) - 1:
             # Gathered from the waiting rows: a read of the buffer would make this write copy it.
@@ -114,6 +133,13 @@ class StockStore:
     def _visible(self, end: int) -> list[mx.array]:
         first = self._first_visible(self._length) - self._start
         return [buffer[:, :, first : end - self._start] for buffer in self._buffers]
+
+    def _hold(self, keys: mx.array, values: mx.array) -> None:
+        """Put these rows just past the history."""
+        self._waiting, rows = (keys, values), keys.shape[2]
+        if not self._buffers or self._length + rows - self._start > self._buffers[0].shape[2]:
+            self._grow(rows)
+        self._write(self._length, self._waiting)
 
     def _write(self, position: int, arrays: Sequence[mx.array]) -> None:
         at = position - self._start
@@ -146,4 +172,15 @@ def _tree_mask(tree: Tree, history: int, window: int | None) -> mx.array:
     if window is not None:
         depths = np.array(tree.depths)
         mask &= depths[:, None] - window < np.concatenate([np.arange(-history, 0), depths])
+    return mx.array(mask)
+
+
+@lru_cache(maxsize=8)
+def _block_mask(rows: int, seen: int, window: int | None, causal: bool) -> mx.array | None:
+    """(rows, seen), or None if every row sees every key. The window moves with each row."""
+    window = window or seen
+    if not causal and seen <= window:
+        return None
+    distance = np.arange(seen - rows, seen)[:, None] - np.arange(seen)
+    mask: Any = (distance < window) & ((distance >= 0) | (not causal))
     return mx.array(mask)

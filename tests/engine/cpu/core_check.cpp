@@ -8,6 +8,7 @@
 
 #include "../../../app/engine/cpu/core/attention.h"
 #include "../../../app/engine/cpu/core/linear.h"
+#include "../../../app/engine/cpu/core/recurrence.h"
 
 using namespace kflash;
 using Floats = std::vector<float>;
@@ -145,20 +146,23 @@ struct AttentionLayer {
   }
 
   Floats run(Machine& machine, History& history, const std::vector<Row>& rows,
-             const std::vector<int>& parents) const {
+             const std::vector<int>& parents, int silent = 0, bool ahead = false) const {
     Row all;
     for (const Row& row : rows) {
       for (auto part : {&Row::queries, &Row::keys, &Row::values}) {
         (all.*part).insert((all.*part).end(), (row.*part).begin(), (row.*part).end());
       }
     }
-    auto heads = [&](const Floats& data, int size) {
-      return Heads(data.data(), size, data.size() / rows.size(), size);
+    all.queries.erase(all.queries.begin(), all.queries.begin() + silent * rows[0].queries.size());
+    auto heads = [&](const Floats& data, int count, int size) {
+      return Heads(data.data(), size, count * size, size);
     };
-    Floats out(rows.size() * query_heads * shape.value_size);
+    Floats out((rows.size() - silent) * query_heads * shape.value_size);
     attend(machine, history.plan(machine.isa, shape, parents),
-           {heads(all.queries, shape.key_size), heads(all.keys, shape.key_size),
-            heads(all.values, shape.value_size), query_heads, 0.5f, sinks.data(), out.data()});
+           {heads(all.queries, query_heads, shape.key_size),
+            heads(all.keys, shape.heads, shape.key_size),
+            heads(all.values, shape.heads, shape.value_size), query_heads, 0.5f, sinks.data(),
+            out.data(), silent, ahead});
     return out;
   }
 
@@ -210,6 +214,77 @@ void check_attention(Machine& machine) {
     history.trim(line.size());
     plain.trim(line.size());
   }
+
+  // A block's last row sees the same whether or not rows see ahead.
+  std::vector<Row> block(between(1, 20));
+  std::vector<int> parents(block.size());
+  std::iota(parents.begin(), parents.end(), -1);
+  for (Row& row : block) line.push_back(row = layer.random_row());
+  const Floats out = layer.run(machine, history, block, parents, between(0, block.size()), true);
+  if (out.empty()) return;
+  layer.check_last(line, &out[out.size() - layer.query_heads * layer.shape.value_size]);
+}
+
+void check_recurrence(Machine& machine) {
+  const int key_heads = between(1, 2), key_size = one_of({1, 7, 32}), rows = between(1, 12);
+  const int heads = key_heads * between(1, 3), value_size = one_of({1, 7, 32, 70});
+  const StateShape shape{key_heads, key_size, heads, value_size};
+  const bool delta = between(0, 1);
+  Floats state;
+  std::vector<double> exact(heads * value_size * key_size);  // [head][value][key]
+  for (int round = 0; round < 2; ++round) {
+    Floats q = random_floats(rows * key_heads * key_size), k = random_floats(q.size());
+    for (float& x : k) x /= key_size;
+    const Floats v = random_floats(rows * heads * value_size), gain = random_floats(rows * heads);
+    Floats log_decay = random_floats(gain.size()), out(v.size());
+    for (float& x : log_decay) x = -std::abs(x);
+    std::vector<int> parents, path;
+    for (int row = 0; row < rows; ++row) parents.push_back(row ? between(0, row - 1) : -1);
+    const Steps steps{shape,       delta,
+                      q.data(),    k.data(),
+                      v.data(),    log_decay.data(),
+                      gain.data(), round ? state.data() : nullptr};
+    recur(machine, steps, parents, out.data());
+
+    std::vector<std::vector<double>> states;
+    for (int row = 0; row < rows; ++row) {
+      states.push_back(row ? states[parents[row]] : exact);
+      for (int at = 0; at < heads * value_size; ++at) {
+        const int head = at / value_size, gate = row * heads + head;
+        const int key = (row * key_heads + head / (heads / key_heads)) * key_size;
+        double* s = &states[row][at * key_size];
+        for (int i = 0; i < key_size; ++i) s[i] *= std::exp(log_decay[gate]);
+        const double recalled = delta ? std::inner_product(s, s + key_size, &k[key], 0.) : 0;
+        const int value = row * heads * value_size + at;
+        for (int i = 0; i < key_size; ++i) s[i] += gain[gate] * (v[value] - recalled) * k[key + i];
+        const double answer = std::inner_product(s, s + key_size, &q[key], 0.);
+        require(std::abs(out[value] - answer) < 1e-4, "a recurrence is wrong");
+      }
+    }
+    for (int row = rows - 1; row >= 0; row = parents[row]) path.insert(path.begin(), row);
+    Floats after(heads * shape.tiles(machine.isa) * key_size * machine.isa.tile);
+    advance(machine, steps, path, after.data());
+    state = after;
+    exact = states.back();
+  }
+}
+
+void check_convolution(Machine& machine) {
+  const int batch = between(1, 3), width = between(1, 4), rows = between(1, 5);
+  const int length = rows + width - 1, channels = between(1, 40);
+  const Floats x = random_floats(batch * length * channels), bias = random_floats(channels);
+  const Floats taps = random_floats(width * channels);
+  Floats out(batch * rows * channels);
+  convolve(machine, {batch, length, channels, width, x.data(), taps.data(), bias.data()},
+           out.data());
+  for (int at = 0; at < std::ssize(out); ++at) {
+    const int channel = at % channels, first = at / channels / rows * length + at / channels % rows;
+    double sum = bias[channel];
+    for (int tap = 0; tap < width; ++tap) {
+      sum += taps[tap * channels + channel] * x[(first + tap) * channels + channel];
+    }
+    require(out[at] == sum, "a convolution is wrong");
+  }
 }
 
 }  // namespace
@@ -219,6 +294,8 @@ int main(int, char** arguments) {
     Machine machine(*isa, 3);
     for (int trial = 0; trial < std::stoi(arguments[1]); ++trial) {
       check_projection(machine);
+      check_recurrence(machine);
+      check_convolution(machine);
       if (trial % 4 == 0) check_attention(machine);
     }
     std::puts(isa->name);

@@ -45,6 +45,14 @@ def test_odd_shapes_under_sanitizers(sanitizers, tmp_path):
     assert "portable" in passed(check, "24")
 
 
+def test_arm_under_address_sanitizer(tmp_path, monkeypatch):
+    need("qemu-aarch64")
+    check = build(["aarch64-linux-gnu-g++", "-fsanitize=address"], "aarch64", tmp_path, "-Og")
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # finding leaks needs ptrace
+    emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", "max"]
+    assert passed(*emulator, check, "12") == ["arm-i8mm", "arm-dot", "portable"]
+
+
 def test_arm_cpus_of_three_ages(tmp_path):
     need("qemu-aarch64")
     check = build(["aarch64-linux-gnu-g++", "-static"], "aarch64", tmp_path)

@@ -112,6 +112,27 @@ def test_a_row_has_the_same_bits_in_a_tree_in_a_prompt_and_alone(
     np.testing.assert_array_equal(in_tree, mx.concatenate(alone, axis=2))
 
 
+@settings(max_examples=15)
+@given(layers, lengths, st.integers(0, 40), st.integers(1, 17), st.booleans())
+def test_a_drafters_block_matches_the_formula_and_is_not_kept(
+    kernels, layer, length, kept, rows, causal
+):
+    line, before = layer.rows(length + kept + rows), length + kept
+    queries, keys, values = map(mx.array, line)
+    store = kernels.new_store(layer.window)
+    if length:
+        store.append(keys[:, :, :length], values[:, :, :length])
+    new = queries[:, :, before:], keys[:, :, length:], values[:, :, length:]
+    sinks = mx.array(layer.sinks) if layer.has_sinks else None
+    result = store.attend_block(*new, causal, SCALE, sinks)
+    for row, position in enumerate(range(before, before + rows)):
+        first = max(0, position + 1 - layer.window) if layer.window else 0
+        seen = pick(line[1:], slice(first, position + 1 if causal else None))
+        expected = layer._replace(window=None).expected([*pick(line[:1], [position]), *seen])
+        np.testing.assert_allclose(result[0, :, row], expected, atol=2e-5)
+    assert_continues(layer, store, pick(line, slice(before)))
+
+
 def assert_continues(layer, store, history):
     row = layer.rows(1, 99)
     result = layer.attend(store, row)[0, :, 0]

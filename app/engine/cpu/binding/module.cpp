@@ -87,6 +87,8 @@ NB_MODULE(_native, module) {
 
   nb::class_<Store>(module, "Store")
       .def("attend", &Store::attend)
+      .def("append", &Store::append)
+      .def("attend_block", &Store::attend_block)
       .def("copy", &Store::copy, Unlocked())
       .def("pending", &Store::unfinished)
       .def("commit", [](Store& store, const std::vector<int>& rows) { store.history.commit(rows); })

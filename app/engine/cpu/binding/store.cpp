@@ -1,5 +1,7 @@
 #include "store.h"
 
+#include <numeric>
+
 #include "dense.h"
 #include "mlx/ops.h"
 
@@ -31,7 +33,7 @@ struct AttentionKernel final : Kernel {
   Pass pass;
 };
 
-int append(std::vector<mx::array>& inputs, const mx::array& array) {
+int add_input(std::vector<mx::array>& inputs, const mx::array& array) {
   inputs.push_back(array);
   return inputs.size() - 1;
 }
@@ -41,7 +43,7 @@ Operand operand_of(const mx::array& x, std::vector<mx::array>& inputs) {
   require(x.ndim() == 4 && x.shape(0) == 1 && x.size() > 0, "expected (1, heads, rows, features)");
   const View view = view_of(as_type(x, mx::float32), true);
   return {x.shape(1),      x.shape(2),      x.shape(3),
-          view.strides[1], view.strides[2], append(inputs, view.base)};
+          view.strides[1], view.strides[2], add_input(inputs, view.base)};
 }
 
 // The same, taking over a pending rotation.
@@ -49,8 +51,8 @@ Operand rotated_operand_of(const mx::array& x, std::vector<mx::array>& inputs) {
   const auto* rope = pending<RopeKernel>(x);
   if (!rope) return operand_of(x, inputs);
   Operand operand = rope->x;
-  operand.input = append(inputs, x.inputs()[operand.input]);
-  operand.positions_input = append(inputs, x.inputs()[operand.positions_input]);
+  operand.input = add_input(inputs, x.inputs()[operand.input]);
+  operand.positions_input = add_input(inputs, x.inputs()[operand.positions_input]);
   return operand;
 }
 
@@ -74,6 +76,12 @@ void fuse_projections(Operand (&operands)[3], std::vector<mx::array>& inputs) {
   }
 }
 
+std::vector<int> counting(int count, int from) {
+  std::vector<int> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), from);
+  return numbers;
+}
+
 }  // namespace
 
 Heads Operand::open(const Inputs& inputs, int first_row) const {
@@ -90,7 +98,7 @@ void AttentionCall::run(Machine& machine, const Inputs& inputs, const Pass& pass
          {queries.open(inputs, first_row), keys.open(inputs, first_row),
           values.open(inputs, first_row), queries.heads, scale,
           sinks_input ? inputs.at(sinks_input) : nullptr,
-          out + size_t(first_row) * queries.heads * values.size});
+          out + size_t(first_row) * queries.heads * values.size, silent_rows, sees_ahead});
 }
 
 const AttentionCall* pending_attention(const mx::array& array) {
@@ -110,31 +118,54 @@ mx::array Rope::apply(const mx::array& x, const mx::array& positions) const {
   require(positions.size() == size_t(x.shape(2)), "RoPE takes one position a row");
   require(2 * std::ssize(rotation_->frequencies) <= x.shape(3), "too few features to rotate");
   kernel->x.rotation = rotation_;
-  kernel->x.positions_input = append(inputs, as_type(positions, mx::int32));
+  kernel->x.positions_input = add_input(inputs, as_type(positions, mx::int32));
   return node(std::move(kernel), x.shape(), std::move(inputs));
 }
 
 mx::array Store::attend(const mx::array& queries, const mx::array& keys, const mx::array& values,
                         std::vector<int> parents, float scale,
                         const std::optional<mx::array>& sinks) {
-  auto kernel = std::make_shared<AttentionKernel>(machine_);
+  return run({.scale = scale}, queries, keys, values, std::move(parents), sinks);
+}
+
+void Store::append(const mx::array& keys, const mx::array& values) {
+  const int rows = keys.shape(2);
+  run({.silent_rows = rows}, keys, keys, values, counting(rows, -1), std::nullopt);
+  history.commit(counting(rows, 0));
+}
+
+mx::array Store::attend_block(const mx::array& queries, const mx::array& keys,
+                              const mx::array& values, bool causal, float scale,
+                              const std::optional<mx::array>& sinks) {
+  const int rows = keys.shape(2), kept = rows - queries.shape(2);
+  require(kept >= 0, "expected keys for every query");
+  mx::array out = run({.scale = scale, .silent_rows = kept, .sees_ahead = !causal}, queries, keys,
+                      values, counting(rows, -1), sinks);
+  history.commit(counting(kept, 0));
+  return out;
+}
+
+mx::array Store::run(AttentionCall call, const mx::array& queries, const mx::array& keys,
+                     const mx::array& values, std::vector<int> parents,
+                     const std::optional<mx::array>& sinks) {
   std::vector<mx::array> inputs;
   inputs.reserve(8);
-  AttentionCall& call = kernel->call;
   auto& [q, k, v] = call.operands;
   q = rotated_operand_of(queries, inputs);
   k = rotated_operand_of(keys, inputs);
   v = rotated_operand_of(values, inputs);
-  const int rows = parents.size();
-  require(q.rows == rows && k.rows == rows && v.rows == rows,
+  const int rows = parents.size(), asking = rows - call.silent_rows;
+  require((!asking || q.rows == asking) && k.rows == rows && v.rows == rows,
           "expected one row a node of the tree");
   require(q.size == k.size && k.heads == v.heads && q.heads % k.heads == 0, "the heads do not fit");
   require(!sinks || sinks->size() == size_t(q.heads), "expected one sink a query head");
   fuse_projections(call.operands, inputs);
-  if (sinks) call.sinks_input = append(inputs, as_type(*sinks, mx::float32));
-  call.scale = scale;
+  if (sinks) call.sinks_input = add_input(inputs, as_type(*sinks, mx::float32));
+  auto kernel = std::make_shared<AttentionKernel>(machine_);
+  kernel->call = call;
   kernel->pass = plan(call, std::move(parents), inputs);
-  latest_ = node(kernel, {1, rows, q.heads, v.size}, std::move(inputs));
+  // A node without an output would not run, so one that only writes has an unused row.
+  latest_ = node(kernel, {1, std::max(1, asking), q.heads, v.size}, std::move(inputs));
   return mx::transpose(*latest_, {0, 2, 1, 3});
 }
 

@@ -24,6 +24,8 @@ struct AttentionCall {
   Operand operands[3];  // queries, keys and values
   float scale;
   int sinks_input = 0;
+  int silent_rows = 0;  // these two as in `Attention`
+  bool sees_ahead = false;
 
   // For the pass's rows, which start at `first_row` of the operands and of `out`.
   void run(Machine& machine, const Inputs& inputs, const Pass& pass, int first_row,
@@ -51,6 +53,9 @@ class Store {
 
   mx::array attend(const mx::array& queries, const mx::array& keys, const mx::array& values,
                    std::vector<int> parents, float scale, const std::optional<mx::array>& sinks);
+  void append(const mx::array& keys, const mx::array& values);
+  mx::array attend_block(const mx::array& queries, const mx::array& keys, const mx::array& values,
+                         bool causal, float scale, const std::optional<mx::array>& sinks);
   // `attend` in two steps, for a node that does more. Adds what it must run after to `inputs`.
   Pass plan(const AttentionCall& call, std::vector<int> parents, std::vector<mx::array>& inputs);
   void written_by(const mx::array& node) { latest_ = node; }
@@ -61,6 +66,11 @@ class Store {
   History history;
 
  private:
+  // `call` has its scale and its kind; the arrays add the rest.
+  mx::array run(AttentionCall call, const mx::array& queries, const mx::array& keys,
+                const mx::array& values, std::vector<int> parents,
+                const std::optional<mx::array>& sinks);
+
   std::shared_ptr<Machine> machine_;
   // Passes write in place, so each takes the one before as an input to run after it.
   std::optional<mx::array> latest_;

@@ -32,7 +32,7 @@ class Attender {
     is_chain_ = depths_.back() + 1 == std::ssize(depths_);
   }
 
-  int queries_per_head() const { return depths_.size() * sharing_; }
+  int queries_per_head() const { return (depths_.size() - attention_.silent_rows) * sharing_; }
 
   void write(int head) const {
     thread_local Scratch<float> floats;
@@ -66,14 +66,18 @@ class Attender {
     mix(bundle, mixed);
     const int size = pages_.shape.value_size;
     for (int i = 0; i < count; ++i, mixed += pages_.value_stride) {
-      size_t index = size_t(row_of(bundle, i)) * attention_.query_heads + head_of(bundle, i);
+      size_t index = size_t(query_row(bundle, i)) * attention_.query_heads + head_of(bundle, i);
       std::transform(mixed, mixed + size, attention_.out + index * size,
                      [factor = factors[i]](float x) { return x * factor; });
     }
   }
 
  private:
-  int row_of(const Bundle& bundle, int i) const { return (bundle.first + i) / sharing_; }
+  int query_row(const Bundle& bundle, int i) const { return (bundle.first + i) / sharing_; }
+  int row_of(const Bundle& bundle, int i) const {
+    return attention_.silent_rows + query_row(bundle, i);
+  }
+  int last_visible(int row) const { return attention_.sees_ahead ? depths_.size() - 1 : row; }
   int head_of(const Bundle& bundle, int i) const {
     return bundle.head * sharing_ + (bundle.first + i) % sharing_;
   }
@@ -95,8 +99,9 @@ class Attender {
   }
 
   Bundle bundle_of(int head, int first, int count) const {
-    const int begin = oldest_visible(is_chain_ ? first / sharing_ : 0);
-    const int end = pass_.length + (first + count - 1) / sharing_ + 1;
+    const int skipped = attention_.silent_rows;
+    const int begin = oldest_visible(is_chain_ ? skipped + first / sharing_ : 0);
+    const int end = pass_.length + last_visible(skipped + (first + count - 1) / sharing_) + 1;
     const int origin = begin / kPageSlots * kPageSlots;
     // The odd extra line keeps the queries' scores out of each other's cache sets.
     const size_t stride = round_up(end - origin, kPageSlots) + kCacheLine / sizeof(float);
@@ -108,8 +113,8 @@ class Attender {
     const int size = pages_.shape.key_size, last = (bundle.end - 1) / kPageSlots;
     float* queries = scaled.reserve(bundle.count * size);
     for (int i = 0; i < bundle.count; ++i) {
-      attention_.queries.prefetch(head_of(bundle, i), row_of(bundle, i) + kRowsAhead);
-      attention_.queries.read(head_of(bundle, i), row_of(bundle, i), queries + i * size);
+      attention_.queries.prefetch(head_of(bundle, i), query_row(bundle, i) + kRowsAhead);
+      attention_.queries.read(head_of(bundle, i), query_row(bundle, i), queries + i * size);
     }
     std::transform(queries, queries + bundle.count * size, queries,
                    [scale = attention_.scale](float x) { return x * scale; });
@@ -132,7 +137,8 @@ class Attender {
         scores[anchor + depth] = scores[slots[depth] - bundle.origin];
       }
     }
-    const int begin = oldest_visible(row) - bundle.origin, end = anchor + depths_[row] + 1;
+    const int begin = oldest_visible(row) - bundle.origin,
+              end = anchor + depths_[last_visible(row)] + 1;
     std::fill(scores, scores + begin, 0.f);
     std::fill(scores + end, scores + (bundle.end - bundle.origin), 0.f);
     const float sink = attention_.sinks ? attention_.sinks[head_of(bundle, i)]
@@ -183,6 +189,7 @@ void attend(Machine& machine, const Pass& pass, const Attention& attention) {
   const Attender attender(machine.isa, pass, attention);
   const int heads = pass.pages->shape.heads, queries = attender.queries_per_head();
   machine.pool.each(heads, [&](int head) { attender.write(head); });
+  if (!queries) return;
   // With fewer heads than threads, reading a history twice beats leaving a thread idle.
   const int wanted = std::max(ceil_div(queries, kMostQueries), machine.pool.threads() / heads);
   const int size = ceil_div(queries, wanted), bundles = ceil_div(queries, size);

@@ -5,35 +5,44 @@ from functools import partial
 
 import mlx.core as mx
 import mlx.nn as nn
+from mlx_lm.models.activations import swiglu
 from mlx_lm.models.rope_utils import initialize_rope
 
+from app.engine.backend import Kernels, RowRope
 from app.engine.drafters.block.config import BlockConfig, Reach
 from app.engine.drafters.block.convolution import Convolution
 from app.engine.drafters.block.rows import RowBuffer
 
 
-def silu(x: mx.array) -> mx.array:
-    """MLX's own is compiled, which on a CPU needs a C++ compiler at run time."""
-    return x * mx.sigmoid(x)
-
-
 class LayerCache:
     """A layer's keys and values for the context. They can always be made again from it."""
 
-    def __init__(self, reach: Reach) -> None:
+    def __init__(self, reach: Reach, kernels: Kernels, rope: RowRope | None) -> None:
         self.reach = reach
-        self.keys = RowBuffer()
-        self.values = RowBuffer()
+        self.rope = rope
+        self._kernels = kernels
+        self._restart(0)
+
+    @property
+    def end(self) -> int:
+        return self._start + self.store.length
 
     def resume_at(self, position: int) -> int:
         """The first context row that a block at `position` needs and that is not here yet."""
-        for buffer in (self.keys, self.values):
-            buffer.cover(self.reach.first_key(position))
-        return self.keys.end
+        first = self.reach.first_key(position)
+        if not self._start <= first <= self.end:
+            self._restart(first)
+        return self.end
 
     def truncate(self, length: int) -> None:
-        self.keys.truncate(length)
-        self.values.truncate(length)
+        try:
+            self.store.trim(min(length, self.end) - self._start)
+        except ValueError:  # the window has dropped what a block there would see
+            self._restart(self.reach.first_key(length))
+
+    def _restart(self, position: int) -> None:
+        self._start = position  # that of the store's first row
+        self.store = self._kernels.new_store(self.reach.window)
 
 
 class Attention(nn.Module):
@@ -52,32 +61,32 @@ class Attention(nn.Module):
         if config.attention_sink_bias:
             self.attention_sink_bias = mx.zeros((config.num_attention_heads,))
 
-    def __call__(
-        self, x: mx.array, context: RowBuffer, cache: LayerCache, mask: mx.array | None
-    ) -> mx.array:
+    def __call__(self, x: mx.array, context: RowBuffer, cache: LayerCache) -> mx.array:
         """x: (block, hidden), at the positions that follow the context."""
         position = context.end
         # The newest context rows ride with the block, so each weight is read once.
         missing = context.read(cache.resume_at(position), position)
-        self.remember(mx.concatenate([missing, x]), cache, position)
-        seen = (cache.reach.first_key(position), cache.keys.end)
-        attended = mx.fast.scaled_dot_product_attention(
-            self.rope(self.q_norm(self._heads(self.q_proj(x))), offset=position),
-            cache.keys.read(*seen),
-            cache.values.read(*seen),
-            scale=self.head_dim**-0.5,
-            mask=mask,
-            sinks=self.get("attention_sink_bias"),
+        attended = cache.store.attend_block(
+            self._rotated(self.q_norm(self._heads(self.q_proj(x))), position, cache),
+            *self._keys_and_values(mx.concatenate([missing, x]), cache),
+            cache.reach.causal,
+            self.head_dim**-0.5,
+            self.get("attention_sink_bias"),
         )
-        cache.truncate(position)  # the block's own keys last for this pass only
-        return self.o_proj(attended[0].swapaxes(0, 1).reshape(x.shape[0], -1))
+        return self.o_proj(attended.transpose(0, 2, 1, 3).reshape(x.shape[0], -1))
 
-    def remember(self, rows: mx.array, cache: LayerCache, position: int) -> None:
-        """Append the keys and values of `rows`, keeping what a block at `position` sees."""
-        keep_from = cache.reach.first_key(position)
-        keys = self.rope(self.k_norm(self._heads(self.k_proj(rows))), offset=cache.keys.end)
-        cache.keys.append(keys, keep_from)
-        cache.values.append(self._heads(self.v_proj(rows)), keep_from)
+    def remember(self, rows: mx.array, cache: LayerCache) -> None:
+        """Append the keys and values of the context's next rows."""
+        cache.store.append(*self._keys_and_values(rows, cache))
+
+    def _keys_and_values(self, rows: mx.array, cache: LayerCache) -> tuple[mx.array, mx.array]:
+        keys = self._rotated(self.k_norm(self._heads(self.k_proj(rows))), cache.end, cache)
+        return keys, self._heads(self.v_proj(rows))
+
+    def _rotated(self, x: mx.array, position: int, cache: LayerCache) -> mx.array:
+        if cache.rope:
+            return cache.rope(x, mx.arange(position, position + x.shape[2]))
+        return self.rope(x, offset=position)
 
     def _heads(self, x: mx.array) -> mx.array:
         return x.reshape(1, x.shape[0], -1, self.head_dim).swapaxes(1, 2)
@@ -91,7 +100,7 @@ class GatedMLP(nn.Module):
         self.down_proj = nn.Linear(config.intermediate_size, config.hidden_size, bias=False)
 
     def __call__(self, x: mx.array) -> mx.array:
-        return self.down_proj(silu(self.gate_proj(x)) * self.up_proj(x))
+        return self.down_proj(swiglu(self.gate_proj(x), self.up_proj(x)))
 
 
 class Layer(nn.Module):
@@ -105,10 +114,8 @@ class Layer(nn.Module):
             self.attention_conv = Convolution(config)
             self.mlp_conv = Convolution(config)
 
-    def __call__(
-        self, x: mx.array, context: RowBuffer, cache: LayerCache, mask: mx.array | None
-    ) -> mx.array:
-        attend = partial(self.self_attn, context=context, cache=cache, mask=mask)
+    def __call__(self, x: mx.array, context: RowBuffer, cache: LayerCache) -> mx.array:
+        attend = partial(self.self_attn, context=context, cache=cache)
         if "mlp_conv" in self:
             x = x + self.attention_conv(self.input_layernorm(x), attend)
             return x + self.mlp_conv(self.post_attention_layernorm(x), self.mlp)
@@ -134,18 +141,6 @@ class Backbone(nn.Module):
         return self.hidden_norm(self.fc(taps))
 
     def __call__(self, x: mx.array, context: RowBuffer, caches: Sequence[LayerCache]) -> mx.array:
-        reaches = {cache.reach for cache in caches}
-        masks = {reach: _mask(reach, context.end, x.shape[0]) for reach in reaches}
         for layer, cache in zip(self.layers, caches, strict=True):
-            x = layer(x, context, cache, masks[cache.reach])
+            x = layer(x, context, cache)
         return self.norm(x)
-
-
-def _mask(reach: Reach, position: int, rows: int) -> mx.array | None:
-    """(rows, keys), or None if every row sees every key. The window moves with each row."""
-    end = position + rows
-    window = reach.window or end
-    if not reach.causal and end <= window:
-        return None
-    distance = mx.arange(position, end)[:, None] - mx.arange(reach.first_key(position), end)
-    return (distance < window) & (distance >= 0) if reach.causal else distance < window

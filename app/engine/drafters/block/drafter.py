@@ -45,7 +45,11 @@ class BlockState:
         self._length = 0
         self._taps: list[mx.array] = []
         self._context = RowBuffer()
-        self._caches = [LayerCache(reach) for reach in drafter.model.config.reaches]
+        kernels, layers = drafter.target.kernels, drafter.model.backbone.layers
+        self._caches = [
+            LayerCache(reach, kernels, kernels.rope(layer.self_attn.rope))
+            for reach, layer in zip(drafter.model.config.reaches, layers, strict=True)
+        ]
         self._lattice: Lattice | None = None
 
     @property
@@ -88,8 +92,8 @@ class BlockState:
             first = cache.resume_at(self._length)
             if first < self._length:
                 rows = self._context.read(first, min(first + CATCH_UP_ROWS, self._length))
-                layer.self_attn.remember(rows, cache, self._length)
-        mx.eval([(cache.keys.data, cache.values.data) for cache in self._caches])
+                layer.self_attn.remember(rows, cache)
+        mx.eval([cache.store.pending() for cache in self._caches])
         return before - self.unread
 
     def rewind(self, length: int) -> None:

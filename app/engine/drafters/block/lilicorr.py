@@ -3,7 +3,6 @@
 import mlx.core as mx
 import mlx.nn as nn
 
-from app.engine.drafters.block.backbone import silu
 from app.engine.drafters.block.config import BlockConfig
 from app.engine.drafters.block.slots import Slots, log_softmax
 
@@ -17,7 +16,7 @@ class MLP(nn.Module):
         self.down_proj = nn.Linear(width, outputs)
 
     def __call__(self, x: mx.array) -> mx.array:
-        return self.down_proj(silu(self.up_proj(x)))
+        return self.down_proj(nn.silu(self.up_proj(x)))
 
 
 class NodeAttention(nn.Module):
@@ -80,7 +79,7 @@ class Correlator(nn.Module):
         nodes = self.output_norm(nodes)
         anchor = self.anchor_norm(self.context_proj(slots.last_context))
         joined = [nodes, mx.broadcast_to(anchor, nodes.shape), nodes * anchor]
-        factors = silu(self.factor_input_proj(mx.concatenate(joined, axis=-1)))
+        factors = nn.silu(self.factor_input_proj(mx.concatenate(joined, axis=-1)))
 
         arriving = self._unit(self.in_head(factors)).reshape(count, width, -1)
         root = mx.repeat(self.anchor_out_head(anchor), width, axis=0)

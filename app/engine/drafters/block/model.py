@@ -6,6 +6,7 @@ from typing import Protocol
 import mlx.core as mx
 import mlx.nn as nn
 
+from app.engine.backend import Kernels
 from app.engine.drafters.block.backbone import Backbone, LayerCache
 from app.engine.drafters.block.config import BlockConfig, Kind
 from app.engine.drafters.block.dflash import Independent
@@ -27,6 +28,9 @@ SCORERS: dict[Kind, Callable[[BlockConfig, int], nn.Module]] = {
 
 class Tables(Protocol):
     """The target's embedding and head, for a drafter that has none of its own."""
+
+    @property
+    def kernels(self) -> Kernels: ...
 
     def embed(self, tokens: mx.array) -> mx.array: ...
 

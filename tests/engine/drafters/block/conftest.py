@@ -4,14 +4,8 @@ import pytest
 
 from app.engine.kernels import choose_kernels
 from app.engine.model.loading import load_model
-from app.engine.stock.kernels import StockKernels
+from tests.engine.drafters.block.oracle import AsOnGpu
 from tests.engine.drafters.block.targets import write_target
-
-
-class AsOnGpu(StockKernels):
-    """Takes a Mac's way through the round loop, where plain passes run ahead."""
-
-    on_gpu = True
 
 
 @pytest.fixture(scope="session")

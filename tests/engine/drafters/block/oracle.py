@@ -3,13 +3,13 @@
 import json
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import mlx.core as mx
 import numpy as np
 
 from app.engine.drafters.block.loading import load as load_block_drafter
 from app.engine.options import Checkpoint
+from app.engine.stock.kernels import StockKernels
 
 FOLDER = Path(__file__).parent / "oracles"
 NAMES = sorted(path.parent.name for path in FOLDER.glob("[dl]*/config.json"))
@@ -26,6 +26,12 @@ def config_of(name):
     return json.loads((FOLDER / name / "config.json").read_text())
 
 
+class AsOnGpu(StockKernels):
+    """Takes a Mac's way through the round loop, where plain passes run ahead."""
+
+    on_gpu = True
+
+
 class Tables:
     def __init__(self, name, on_gpu=False, dtype=mx.float32):
         io = arrays(name)
@@ -33,7 +39,7 @@ class Tables:
         self.projection = io["target.lm_head"].astype(dtype)
         self.config = config_of("target-qwen3")
         self.vocab_size = self.config["vocab_size"]
-        self.kernels = SimpleNamespace(on_gpu=on_gpu, prepare=lambda model: None)
+        self.kernels = AsOnGpu() if on_gpu else StockKernels()
 
     def embed(self, tokens):
         return self.embedding[tokens]

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from app.engine.drafters.block.drafter import MAX_BUFFERED_TAPS
 from app.engine.drafters.protocol import DrafterError
+from app.engine.kernels import choose_kernels
 from app.engine.picking.top import top_ids
 from tests.engine.drafters.block import oracle
 
@@ -59,15 +60,21 @@ def test_any_history_drafts_like_a_fresh_state(name, steps):
         assert not state.frontier({(): 1.0})[0]
 
 
-def test_a_rewind_past_what_a_window_kept_is_exact():
-    state, taps = load("dflash2").new_state(), random_taps(600)
+@pytest.mark.parametrize("kernels", ["stock", "auto"])
+def test_a_rewind_past_what_a_window_kept_is_exact(kernels):
+    target = oracle.Tables("dflash2")
+    if not (chosen := choose_kernels(kernels)).on_gpu:
+        target.kernels = chosen
+    drafter = oracle.load("dflash2", target)
+    tolerance = 0.01 if kernels == "auto" else oracle.TOLERANCE  # its history has 16 bits
+    state, taps = drafter.new_state(), random_taps(600)
     for start in range(0, 600, 15):
         state.extend([0] * 15, taps[start : start + 15])
         state.expand(7, [()], 31)
-    oracle.assert_same_lattice(state, drafted("dflash2", taps))
+    oracle.assert_same_lattice(state, drafted("dflash2", taps), tolerance)
     state.rewind(100)
     state.expand(7, [()], 31)
-    oracle.assert_same_lattice(state, drafted("dflash2", taps[:100]))
+    oracle.assert_same_lattice(state, drafted("dflash2", taps[:100]), tolerance)
 
 
 @pytest.mark.parametrize("name", oracle.ONE_OF_EACH)

@@ -45,6 +45,17 @@ def test_this_machines_kernels_keep_it_close(name):
     assert agreement(oracle.load(name, target, bits="8"), name) > 0.98
 
 
+@pytest.mark.parametrize("name", oracle.NAMES)
+def test_the_cpu_kernels_differ_only_by_their_16_bit_history(name):
+    target = oracle.Tables(name)
+    target.kernels = choose_kernels("auto")
+    if target.kernels.on_gpu:
+        pytest.skip("a GPU drafts in bfloat16")
+    for state, anchor, expected in rounds(oracle.load(name, target), name):
+        tolerance = 0.005 * float(mx.abs(expected["hidden"]).max())
+        assert_close(state.predict(anchor).hidden, expected["hidden"], tolerance)
+
+
 @pytest.mark.parametrize("name", PACKED)
 def test_nvfp4_matches_while_packed_as_on_a_gpu(name):
     config = parse_config(oracle.config_of(name))
