@@ -114,6 +114,24 @@ class Message:
     def attachments(self) -> tuple[Attachment, ...]:
         return tuple(part for part in self.parts if isinstance(part, File | Image))
 
+    @property
+    def uses_tools(self) -> bool:
+        return any(isinstance(part, ToolCall | ToolResult) for part in self.parts)
+
+    @property
+    def steps(self) -> list["Message"]:
+        """A turn, cut after each run of tool results. Any other message is its own one step."""
+        steps: list[list[Part]] = [[]]
+        for part in self.parts:
+            if (
+                steps[-1]
+                and isinstance(steps[-1][-1], ToolResult)
+                and not isinstance(part, ToolResult)
+            ):
+                steps.append([])
+            steps[-1].append(part)
+        return [Message(self.role, tuple(parts)) for parts in steps]
+
     def with_offsets(self) -> Iterator[tuple[Part, int]]:
         """Each part, and where its own text begins in the message's `text`."""
         at = 0

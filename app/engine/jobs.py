@@ -22,7 +22,7 @@ class Prompt:
     effort: Effort | None = None  # the template's nearest level is used
     continue_last: bool = False  # the last message is an assistant's unfinished reply
     drop_oldest: bool = False  # make room in the context instead of refusing
-    tools: tuple[Tool, ...] = ()
+    tools: tuple[Tool, ...] = ()  # if the last message ends in a result, its turn goes on
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.engine.text.splitting import FAMILIES, THINK, Splitter, ToolFormat, split
+from app.engine.text.splitting import FAMILIES, THINK, CallParser, Splitter, split
 from app.messages import Message, Reasoning, Text, ToolCall, extended
 
 ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|channel|>final<|message|>"
@@ -60,7 +60,12 @@ def test_half_a_tag_is_never_shown_while_streaming():
     ]
 
 
-CALLS = ToolFormat("<call>", "</call>", lambda body, to: [ToolCall("", to, body)] * (body == "{}"))
+def empty_calls(written, recipient):
+    return [ToolCall("", recipient, "{}")] * (written.removesuffix("</call>") == "{}")
+
+
+CALLS = CallParser("<call>", "</call>", empty_calls)
+BARE = CallParser("", "", empty_calls, bare=("{", "<call>"))
 
 
 @pytest.mark.parametrize(
@@ -86,7 +91,7 @@ PIECES = [*"<a \n`", "</", "think>", "```", "\n```", "<call>", "{}", "</call>", 
 TAGS = [tag for tags in FAMILIES[:3] + FAMILIES[-1:] for tag in tags[:2]]
 texts = st.lists(st.sampled_from(PIECES + TAGS), max_size=10).map("".join)
 ways = st.fixed_dictionaries(
-    {"opened": st.sampled_from([None, THINK]), "tools": st.sampled_from([None, CALLS])}
+    {"opened": st.sampled_from([None, THINK]), "tools": st.sampled_from([None, CALLS, BARE])}
 )
 
 

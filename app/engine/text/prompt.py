@@ -8,10 +8,10 @@ from typing import Any
 
 from app.engine.jobs import Prompt
 from app.engine.options import Effort
-from app.engine.text.splitting import Splitter, Tags
+from app.engine.text.splitting import CallParser, Splitter, Tags
 from app.engine.text.template import Template, without_marks
 from app.errors import TooLongError, UserError
-from app.messages import Message, Reasoning
+from app.messages import Message, Reasoning, ToolCall, ToolResult
 
 _MAX_CHARS_A_TOKEN = 16  # text beyond this many times the context is estimated, not tokenized
 _REPLY_ROOM = 1024
@@ -29,6 +29,7 @@ class RenderedPrompt:
     snapshot_points: tuple[int, ...] = ()
     own_prefix: int = 0  # a later prompt that shares this many tokens is the same chat
     may_open: Tags | None = None  # the model may begin by opening its reasoning, with these tags
+    calls: CallParser | None = None  # reads the calls of the tools that it offers
 
 
 class Prompter:
@@ -54,7 +55,7 @@ class Prompter:
         return rendered
 
     def splitter_for(self, prompt: RenderedPrompt) -> Splitter:
-        splitter = Splitter(self.template.families, prompt.opened)
+        splitter = Splitter(self.template.families, prompt.opened, prompt.calls)
         splitter.resume(prompt.unfinished)
         return splitter
 
@@ -88,18 +89,26 @@ class Prompter:
 
     def _measure(self, message: Message) -> int:
         """The tokens of what the template renders of an earlier message."""
-        reasoning = message.reasoning if self.template.keeps_reasoning else ""
-        return self._encode(self.template.as_text(reasoning) + self.template.content(message))[1]
+        texts = [message.reasoning if self.template.keeps_reasoning else ""]
+        texts += [call.name + call.arguments for call in message.each(ToolCall)]
+        texts += [result.text for result in message.each(ToolResult)]
+        return self._encode(self.template.as_text("".join(texts)) + self.template.content(message))[
+            1
+        ]
 
     def _render(self, prompt: Prompt, messages: list[Message], dropped: int) -> RenderedPrompt:
         template, thinking = self.template, prompt.thinking
-        begun = messages.pop() if prompt.continue_last and len(messages) > 1 else None
+        begun = _pop_unfinished(messages) if prompt.continue_last and len(messages) > 1 else None
         if begun and template.has_switch:  # it goes on as it began, whatever the switch says now
             thinking = bool(begun.each(Reasoning))
-        text = template.render(messages, thinking, prompt.effort)
+        text = template.render(messages, thinking, prompt.effort, prompt.tools)
         header = self._header(thinking, prompt.effort)
         header = header if text.endswith(header) else text[-len(header) :]
-        start = text.rfind(template.content(messages[-1]).strip(), 0, len(text) - len(header))
+        # In the middle of a turn with tools, the last message that counts is the user's.
+        is_mid_turn = len(messages) > 1 and messages[-1].role == "assistant"
+        *earlier, last = messages[:-1] if is_mid_turn else messages
+        asked = template.content(last).strip()
+        start = text.rfind(asked, 0, len(text) - len(header))
         opened = template.opened_by(header)
         unfinished = template.unfinished(begun, opened) if begun else ""
         tags = template.families[0]
@@ -110,9 +119,10 @@ class Prompter:
         points = []
         if start >= 0 and size < self.context_limit:
             # One token early, since the tokens on either side of a seam can merge.
-            points = [size - self._encode(tail)[1] - 1 for tail in (text[start:], header)]
+            tails = [text[start:], *[text[start + len(asked) :]] * is_mid_turn, header]
+            points = [size - self._encode(tail)[1] - 1 for tail in tails]
         # Before a first message there is only the system prompt, which other chats share.
-        is_first = all(message.role == "system" for message in messages[:-1])
+        is_first = all(message.role == "system" for message in earlier)
         own_prefix = points[is_first] if points else size
         return RenderedPrompt(
             tokens,
@@ -123,6 +133,7 @@ class Prompter:
             tuple(points),
             own_prefix,
             may_open,
+            template.tool_format.parser_for(prompt.tools) if prompt.tools else None,
         )
 
     def _find_header(self, thinking: bool | None, effort: Effort | None) -> str:
@@ -136,6 +147,17 @@ class Prompter:
         if len(head) == len(text):
             return tokens, len(tokens)
         return tokens, max(self.context_limit + 1, len(tokens) * len(text) // len(head))
+
+
+def _pop_unfinished(messages: list[Message]) -> Message | None:
+    """Takes off what the model was writing. The steps that it finished with tools stay."""
+    *done, last = messages[-1].steps
+    if last.uses_tools:
+        return None
+    messages.pop()
+    if done:
+        messages.append(Message(last.role, tuple(part for step in done for part in step.parts)))
+    return last
 
 
 def _without_oldest(messages: Sequence[Message], count: int) -> list[Message]:

@@ -49,13 +49,15 @@ _FENCE = "\n```"
 State = Literal["start", "header", "reasoning", "text", "tool"]
 
 
-class ToolFormat(NamedTuple):
-    """How a family writes a call. One with headers names the tool there, and needs no tags."""
+class CallParser(NamedTuple):
+    """Finds and reads tool calls. A family with headers names the tool there, and needs no tags."""
 
     start: str
     end: str  # empty if a call runs to the end of its message
-    # Takes the call's body and the header's recipient. Gives nothing if it is no valid call.
+    # Takes what follows `start`, with `end` if it came, and the header's recipient. Gives nothing
+    # if that is no valid call.
     parse: Callable[[str, str], Sequence[ToolCall]]
+    bare: tuple[str, ...] = ()  # a reply that begins with one of these is a call, with no tags
 
 
 class Splitter:
@@ -65,7 +67,7 @@ class Splitter:
         self,
         families: Sequence[Tags] = FAMILIES,
         opened: Tags | None = None,
-        tools: ToolFormat | None = None,
+        tools: CallParser | None = None,
     ) -> None:
         """`opened`: the prompt has already opened the reasoning, with these tags."""
         self._families, self._opened, self._tools = families, opened, tools
@@ -123,8 +125,12 @@ class Splitter:
         if body.startswith(headers):
             self._state, self._has_headers = "header", True
             return True
+        bare = self._tools.bare if self._tools else ()
+        if body.startswith(bare):
+            self._state = "tool"
+            return True
         tags = next((each for each in self._families if body.startswith(each.opener)), None)
-        starts = (*headers, *(each.opener for each in self._families))
+        starts = (*headers, *bare, *(each.opener for each in self._families))
         if not tags and not last and any(start.startswith(body) for start in starts):
             return False
         if tags:
@@ -199,17 +205,15 @@ class Splitter:
         at, mark = _first_of(dict.fromkeys(ends), self._held, last)
         if not (mark or last):
             return False
-        calls = self._tools.parse(self._held[:at], self._recipient)
         written = self._take(at if self._has_headers else at + len(mark))
-        if calls:
+        if calls := self._tools.parse(written, self._recipient):
             self._lead += written
             for call in calls:
                 self._give(call)
         elif self._has_headers:
             self._give(Text(written))
         else:  # shown as it was written
-            lead = self._lead.removesuffix(self._tools.start)
-            self._lead = lead
+            self._lead = self._lead.removesuffix(self._tools.start)
             self._give(Text(self._tools.start + written))
         self._enter("header" if self._has_headers else "text", skips_space=bool(calls))
         return bool(mark)

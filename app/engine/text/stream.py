@@ -43,6 +43,7 @@ class ReplyText:
     ) -> None:
         self.vocabulary = vocabulary
         stop = job.stop + (() if job.ignore_eos else prompter.stop_strings)
+        stop += prompter.template.tool_format.stop if prompt.calls else ()
         self._stream = TextStream(stop, trim_first_space=not prompt.unfinished)
         self._splitter = prompter.splitter_for(prompt)
         self._pieces: list[str] = []  # this round's, by token

@@ -1,14 +1,29 @@
 """A model's chat template: what it accepts, found by trying it, and messages fitted to that."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 from app.engine.options import EFFORTS, Effort
 from app.engine.text.splitting import FAMILIES, THINK, Tags
+from app.engine.text.tool_formats import FALLBACK, ToolFormat, as_user_text, format_of, instructions
 from app.errors import UserError
-from app.messages import File, Image, Message, Reasoning, Text, fenced
+from app.messages import (
+    File,
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+    fenced,
+)
 
 Entry = dict[str, Any]  # a message as templates take it
 
@@ -17,6 +32,18 @@ Entry = dict[str, Any]  # a message as templates take it
 _HIDE, _CUT = "\ufdd0", "\ufdd1"
 _PLAIN_NAMES = {"system": "System", "user": "User", "assistant": "Assistant"}
 _OPENING = {"role": "user", "content": "…"}  # for templates that need the user to speak first
+_ESCAPED_MARK = "\\ufdd"  # how either mark begins once a template has escaped it
+_NO_RESULT = "The tool was not run."
+
+
+class _ToolSupport(NamedTuple):
+    """What a template does with tools. Whatever it lacks is written into the messages' text."""
+
+    format: ToolFormat = FALLBACK
+    native: bool = False  # it lists the tools, and has a role for their results
+    calls: bool = False  # it writes a message's calls
+    parallel: bool = True  # a message may hold several
+    preamble: bool = True  # a message may hold text before them
 
 
 class Template:
@@ -28,6 +55,8 @@ class Template:
         # Any model may write <think>, which is also the one that edited and imported chats use.
         self.families = [t for t in FAMILIES if t.sign in source or t.sign in added or t is THINK]
         self._tags = {tag for t in self.families for tag in (t.opener.strip(), t.closer)}
+        self._tags |= {FALLBACK.start, FALLBACK.end, _ESCAPED_MARK}
+        self._tags |= set(filter(None, [tokenizer.tool_call_start, tokenizer.tool_call_end]))
         self._controls = {
             text
             for text, token in added.items()
@@ -68,17 +97,31 @@ class Template:
         """Whether the reasoning of earlier turns is part of a prompt."""
         return "R1" in self._try("uau")
 
+    @property
+    def tool_format(self) -> ToolFormat:
+        return self._tools.format
+
     def opened_by(self, header: str) -> Tags | None:
         """The tags of the reasoning that a prompt opens, if it ends in `header`."""
         return next((t for t in self.families if header.rstrip().endswith(t.opener)), None)
 
     def render(
-        self, messages: Sequence[Message], thinking: bool | None, effort: Effort | None
+        self,
+        messages: Sequence[Message],
+        thinking: bool | None,
+        effort: Effort | None,
+        tools: Sequence[Tool] = (),
     ) -> str:
         """The prompt's text, for `encode`."""
-        entries = self._fitted([self._entry(message) for message in messages])
+        numbers, switches = count(), self._switches(thinking, effort)
+        entries = [entry for message in messages for entry in self._entries(message, numbers)]
+        if offered := [self._offer(tool) for tool in tools]:
+            if self._tools.native:
+                switches["tools"] = offered
+            else:
+                entries = _with_system(entries, instructions(offered))
         try:
-            return self._apply(entries, self._switches(thinking, effort))
+            return self._apply(self._fitted(entries), switches)
         except Exception as error:  # a template is a program, and may raise anything
             cause = " ".join(str(error).split())[:200]
             raise UserError(f"The model's chat template refused these messages: {cause}") from error
@@ -96,7 +139,7 @@ class Template:
 
     def as_text(self, text: str) -> str:
         """Marks every tag in it, so that none can become a control token or steer the template."""
-        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        text = without_marks(text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         pieces, done = [], 0
         for found in self._mark_starts.finditer(text):
             is_control = any(found[1].startswith(control) for control in self._controls)
@@ -131,6 +174,53 @@ class Template:
                 text, is_open = text + self.as_text(part.text), False
         return text
 
+    def _entries(self, message: Message, numbers: Iterator[int]) -> Iterator[Entry]:
+        """A turn with tools becomes an entry for each of the model's steps and for each result."""
+        for step in message.steps:
+            if step.uses_tools:
+                yield from self._tool_step(step, numbers)
+            else:
+                yield self._entry(step)
+
+    def _tool_step(self, step: Message, numbers: Iterator[int]) -> Iterator[Entry]:
+        support, said = self._tools, self._entry(step)
+        pairs = [self._call_and_result(*pair, next(numbers)) for pair in _paired(step.parts)]
+        if said["content"] and not support.preamble:
+            yield said
+            said = {"role": "assistant", "content": ""}
+        for group in [pairs] if support.parallel else [[pair] for pair in pairs]:
+            calls, results = (list(each) for each in zip(*group, strict=True))
+            if support.calls:
+                yield said | {"tool_calls": calls}
+            else:
+                written = support.format.write([call["function"] for call in calls])
+                yield said | {"content": said["content"] + written}
+            if support.native:
+                yield from results
+            else:
+                yield {"role": "user", "content": as_user_text(results)}
+            said = {"role": "assistant", "content": ""}
+
+    def _call_and_result(
+        self, call: ToolCall, result: ToolResult | None, number: int
+    ) -> tuple[Entry, Entry]:
+        text = "Error: " * result.failed + result.text if result else _NO_RESULT
+        arguments = self._as_values(_json_object(call.arguments))
+        return _call_entries(number, self.as_text(call.name), arguments, self.as_text(text))
+
+    def _offer(self, tool: Tool) -> Entry:
+        function = {"name": tool.name, "description": tool.description}
+        function = self._as_values(function | {"parameters": _json_object(tool.parameters)})
+        return {"type": "function", "function": function}
+
+    def _as_values(self, value: Any) -> Any:
+        """`as_text` for every string in parsed JSON, where no escape can hide a tag any more."""
+        if isinstance(value, dict):
+            return {self.as_text(key): self._as_values(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self._as_values(each) for each in value]
+        return self.as_text(value) if isinstance(value, str) else value
+
     def _entry(self, message: Message) -> Entry:
         entry = {"role": message.role, "content": self.content(message)}
         if reasoning := message.reasoning:
@@ -158,7 +248,7 @@ class Template:
     def _alternating(self, entries: list[Entry]) -> list[Entry]:
         merged: list[Entry] = []
         for entry in entries:
-            if merged and merged[-1]["role"] == entry["role"]:
+            if merged and merged[-1]["role"] == entry["role"] != "tool":
                 pair = [merged.pop(), entry]
                 keys = (key for key in ("content", self._reasoning_key) if key in pair[0] | entry)
                 entry = entry | {key: _joined(pair, key) for key in keys}
@@ -176,6 +266,31 @@ class Template:
             wanted = EFFORTS.index(effort) + 0.1
             switches[self._effort_key] = min(levels, key=lambda e: abs(EFFORTS.index(e) - wanted))
         return switches
+
+    @cached_property
+    def _tools(self) -> _ToolSupport:
+        found, one = format_of(self._tokenizer, self._source), self._try_calls(1)
+        if not (found and "Offered" in one and "Result0" in one):
+            return _ToolSupport()
+        if "Called0" not in one:
+            return _ToolSupport(found, native=True)
+        preamble = re.search("Preamble.*Called0", self._try_calls(1, "Preamble"), re.DOTALL)
+        parallel = "Called1" in self._try_calls(2)
+        return _ToolSupport(found, True, True, parallel, bool(preamble))
+
+    def _try_calls(self, calls: int, preamble: str = "") -> str:
+        """Renders a made-up step with this many calls. Empty if it is refused."""
+        pairs = [_call_entries(n, "f", {"x": f"Called{n}"}, f"Result{n}") for n in range(calls)]
+        step: Entry = {"role": "assistant", "content": preamble, self._reasoning_key: "Hm"}
+        entries: list[Entry] = [_OPENING, step | {"tool_calls": [call for call, _ in pairs]}]
+        offered = Tool(
+            "f", "Offered", '{"type": "object", "properties": {"x": {"type": "string"}}}'
+        )
+        switches = {"tools": [self._offer(offered)]}
+        try:
+            return self._apply([*entries, *(result for _, result in pairs)], switches)
+        except Exception:  # noqa: BLE001 - a template refuses by raising anything
+            return ""
 
     def _takes(self, roles: str) -> bool:
         """Whether it renders every message of a chat with these roles."""
@@ -203,7 +318,8 @@ class Template:
             lines = [f"{_PLAIN_NAMES[entry['role']]}: {entry['content']}\n" for entry in entries]
             return (self._tokenizer.bos_token or "") + "".join(lines) + "Assistant:"
         apply = self._tokenizer.apply_chat_template
-        return str(apply(entries, tokenize=False, add_generation_prompt=True, **switches))
+        text = str(apply(entries, tokenize=False, add_generation_prompt=True, **switches))
+        return text.replace(f"{_ESCAPED_MARK}0", _HIDE).replace(f"{_ESCAPED_MARK}1", _CUT)
 
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
@@ -211,6 +327,39 @@ class Template:
 
 def without_marks(text: str) -> str:
     return text.replace(_HIDE, "").replace(_CUT, "")
+
+
+def _paired(parts: Sequence[Part]) -> list[tuple[ToolCall, ToolResult | None]]:
+    """Each call of a step with its result. Templates refuse the one without the other."""
+    results = [part for part in parts if isinstance(part, ToolResult)]
+    pairs: list[tuple[ToolCall, ToolResult | None]] = []
+    for call in (part for part in parts if isinstance(part, ToolCall)):
+        at = next((at for at, each in enumerate(results) if each.call_id == call.id), None)
+        pairs.append((call, None if at is None else results.pop(at)))
+    return pairs + [(ToolCall(each.call_id, each.name, "{}"), each) for each in results]
+
+
+def _call_entries(number: int, name: str, arguments: Entry, result: str) -> tuple[Entry, Entry]:
+    call_id = f"call{number:05}"  # Mistral's templates demand nine letters and digits
+    return (
+        {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}},
+        {"role": "tool", "tool_call_id": call_id, "name": name, "content": result},
+    )
+
+
+def _json_object(text: str) -> Entry:
+    """Templates need an object, so any other text becomes the one value of an object."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(text or "{}"), dict):
+            return value
+    return {"input": text}
+
+
+def _with_system(entries: list[Entry], text: str) -> list[Entry]:
+    """With `text` at the end of the system prompt."""
+    has_one = entries[0]["role"] == "system"
+    content = _joined([*entries[:has_one], {"content": text}], "content")
+    return [{"role": "system", "content": content}, *entries[has_one:]]
 
 
 def _joined(entries: Sequence[Entry], key: str) -> str:
