@@ -16,10 +16,27 @@ ThemeMode = Literal["system", "light", "dark"]
 
 
 @dataclass(frozen=True)
-class Settings:
-    model: str | None = None  # the last one used: a catalogue name, an id or a folder
+class ModelOptions:
+    """What is remembered for each model."""
+
     drafter: str = "auto"
     bits: Bits = "auto"
+
+
+@dataclass(frozen=True)
+class Network:
+    """How Hugging Face is reached. An empty value leaves the choice to the environment."""
+
+    mirror: str = ""
+    proxy: str = ""
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str | None = None  # the last one used: a catalogue name, an id or a folder
+    drafter: str = "auto"  # these two are for the models that `model_options` lacks
+    bits: Bits = "auto"
+    model_options: dict[str, ModelOptions] = field(default_factory=dict)  # by id or folder
     kernels: KernelChoice = "auto"
     speculation: Speculation = field(default_factory=Speculation)
     sampling: Sampling | None = None  # None: what the model recommends
@@ -30,6 +47,7 @@ class Settings:
     remember_text: bool = True  # keep what recycling learns across launches
     tint_drafted: bool = False
     model_folders: tuple[str, ...] = ()
+    network: Network = Network()
     api_enabled: bool = False
     api_port: int = DEFAULT_PORT
     api_key: str = ""
@@ -40,6 +58,9 @@ class Settings:
         check_range("The text zoom", self.text_zoom, 50, 300)
         check_range("The reply length", self.max_tokens, 0, 10_000_000)
         check_range("The port", self.api_port, 1, 65535)
+
+    def options_for(self, model: str) -> ModelOptions:
+        return self.model_options.get(model, ModelOptions(self.drafter, self.bits))
 
 
 class SettingsFile(StoredJson[Settings]):

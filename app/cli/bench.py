@@ -20,6 +20,7 @@ from app.engine.events import Done
 from app.engine.jobs import Prompt
 from app.engine.options import MAX_BATCH, Sampling
 from app.errors import UserError
+from app.invocation import command_line
 from app.messages import Message
 from app.models.defaults import model_defaults
 
@@ -77,5 +78,5 @@ def command(
     if comparison.agreement.verdict == "fault":
         raise UserError(
             "KFlash on and off disagree by more than rounding explains. "
-            "Try --kernels stock, and report it with the output of `kflash-chat doctor`."
+            f"Try --kernels stock, and report it with the output of: {command_line('doctor')}"
         )

@@ -7,13 +7,15 @@ from typing import Annotated
 import typer
 
 from app.bench import doctor
-from app.cli.engine import wait_for
+from app.cli.advice import advised
+from app.cli.engine import notices_of, wait_for
 from app.cli.status import Status
 from app.engine.events import Done
 from app.engine.jobs import Load, Task
 from app.engine.worker import Worker
 from app.errors import UserError
-from app.models.resolve import resolve_spec
+from app.models.problems import remedy_for
+from app.models.resolve import resolve
 from app.settings import Settings, SettingsFile
 
 
@@ -36,7 +38,7 @@ def command(
     except UserError as error:
         from app.engine.kernels import choose_kernels  # the worker has ended, so MLX is free
 
-        reason = f"No model was examined. {error}"
+        reason = advised(f"No model was examined. {error}", remedy_for(error))
         _show(doctor.without_model(reason, choose_kernels(settings.kernels)), notices, as_json)
         if model:
             raise
@@ -46,13 +48,11 @@ def command(
 
 def _examine(settings: Settings, notices: list[str]) -> doctor.Diagnosis:
     """Loads what the window would, since that is what a bug report is about."""
-    spec, found = resolve_spec(
-        settings.model, settings.drafter, settings.bits, settings.kernels, settings.model_folders
-    )
-    notices += found
+    resolved = resolve(settings)
+    notices += notices_of(resolved)
     worker, status = Worker(), Status()
     try:
-        wait_for(worker, Load(spec), status)
+        wait_for(worker, Load(resolved.spec), status)
         done = wait_for(worker, Task(doctor.examine), status)
     finally:
         status.clear()

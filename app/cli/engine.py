@@ -1,11 +1,15 @@
 """A worker with the flags' model loaded, for the commands that wait for their jobs."""
 
 import queue
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+import typer
+
 from app import wording
+from app.cli.advice import advised
 from app.cli.engine_flags import EngineFlags
 from app.cli.status import Status
 from app.engine import events
@@ -13,7 +17,17 @@ from app.engine.jobs import Job, Load
 from app.engine.options import ModelSpec
 from app.engine.worker import Worker
 from app.errors import CancelledError, UserError
-from app.models.resolve import NotDownloadedError, find_model, resolve_spec
+from app.models.download import download
+from app.models.machine import format_size
+from app.models.problems import Remedy
+from app.models.resolve import (
+    NotDownloadedError,
+    Resolved,
+    default_model,
+    find_model,
+    resolve,
+    without_drafter,
+)
 from app.settings import Settings, SettingsFile
 
 
@@ -68,30 +82,48 @@ def wait_for(
     return event
 
 
+def notices_of(resolved: Resolved) -> list[str]:
+    notices = [advised(*notice) for notice in resolved.notices]
+    if drafter := resolved.missing_drafter:
+        name, size = resolved.spec.target.name, format_size(drafter.download_bytes)
+        text = f"{name} can reply faster with its drafter, {drafter.id} ({size})."
+        notices.append(advised(text, Remedy("download", drafter.id)))
+    return notices
+
+
 def _spec(flags: EngineFlags, status: Status) -> ModelSpec:
-    settings = SettingsFile().load(status.notice) or Settings()
-    folders = settings.model_folders
-    if flags.model:
-        _download_if_missing(flags.model, folders, status)
-    if flags.drafter not in ("auto", "lookup"):
+    settings = replace(SettingsFile().load(status.notice) or Settings(), kernels=flags.kernels)
+    model, drafter = flags.model or settings.model, flags.drafter
+    model = model or default_model(settings.model_folders)
+    _download_if_missing(model, settings, status, named=bool(flags.model))
+    if drafter not in ("auto", "lookup"):
         try:
-            _download_if_missing(flags.drafter, folders, status)
+            _download_if_missing(drafter, settings, status, named=True)
         except UserError as error:
-            status.notice(f"Replies go on without the drafter: {error}")
-            flags = replace(flags, drafter="lookup")
-    model = flags.model or settings.model
-    spec, notices = resolve_spec(model, flags.drafter, flags.bits, flags.kernels, folders)
-    for notice in notices:
+            status.notice(advised(*without_drafter(error)))
+            drafter = "lookup"
+    resolved = resolve(settings, model, drafter, flags.bits)
+    for notice in notices_of(resolved):
         status.notice(notice)
-    return spec
+    return resolved.spec
 
 
-def _download_if_missing(name: str, folders: tuple[str, ...], status: Status) -> None:
-    """Naming a model in a flag asks for it. A default is never downloaded unasked."""
+def _download_if_missing(name: str, settings: Settings, status: Status, *, named: bool) -> None:
+    """Naming a model in a flag asks for it. A default is downloaded only if the user agrees."""
     try:
-        find_model(name, folders)
+        find_model(name, settings.model_folders)
     except NotDownloadedError as missing:
-        from app.models.download import download
-
+        if not (named or _agrees(f"{missing} Download it now?")):
+            raise
         stage = f"Downloading {missing.repo_id}"
-        download(missing.repo_id, lambda done, total: status.progress(stage, done / (total or 1)))
+
+        def report(done: int, total: int) -> None:
+            status.progress(stage, done / (total or 1))
+
+        download(missing.repo_id, settings.network, report)
+
+
+def _agrees(question: str) -> bool:
+    """False where there is nobody to ask, as in a script."""
+    at_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+    return at_terminal and typer.confirm(question, err=True)

@@ -10,8 +10,11 @@ from typing import Annotated, NoReturn
 import typer
 
 from app import __version__, paths
+from app.cli.advice import advised
 from app.errors import CancelledError, UserError
+from app.invocation import command_line
 from app.logs import start_logging
+from app.models.problems import remedy_for
 
 # Each subcommand is `command` in its module. Only the one that runs is imported.
 _SUBCOMMANDS = {
@@ -59,9 +62,9 @@ def _commands(arguments: list[str]) -> typer.Typer:
 
 def run(arguments: list[str]) -> int:
     try:
-        status = _commands(arguments)(arguments, prog_name="kflash-chat", standalone_mode=False)
+        status = _commands(arguments)(arguments, prog_name=command_line(), standalone_mode=False)
     except UserError as error:
-        return _fail(str(error))
+        return _fail(advised(str(error), remedy_for(error)))
     except (KeyboardInterrupt, CancelledError, typer.Abort):
         return _INTERRUPTED
     except BrokenPipeError:  # the reader has left, as `| head` does

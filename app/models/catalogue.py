@@ -17,6 +17,7 @@ from app.models.machine import Machine, this_machine
 class PairedDrafter:
     id: str
     download_bytes: int
+    weight_bytes: int
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from app.engine.model.folder import TOKENIZERS, check_weights
-from app.engine.options import Checkpoint
+from app.engine.options import Bits, Checkpoint
 from app.errors import UserError
+from app.models.problems import INCOMPLETE, Defect
 
 CONFIG_BYTES = 20_000_000
-
-# Problems are clauses, to follow "cannot be used: ".
-INCOMPLETE = "its download is incomplete"
-GGUF = "it is in GGUF format, and KFlash Chat needs MLX or safetensors weights"
-NOT_SAFETENSORS = "it has no model*.safetensors weights"
+SMALL_MODEL_BYTES = 2_000_000_000  # a billion parameters of 16 bits; below it, `auto` is 8 bits
 
 # The model types that mlx-lm serves from a module of another name.
 ALIASED_TYPES = frozenset(
@@ -64,32 +61,45 @@ def weight_names(names: Iterable[str]) -> list[str]:
     return [name for name in weights if _SHARD.fullmatch(name)] or weights
 
 
-def problem_with(folder: Path) -> str | None:
+def has_tokenizer(names: list[str]) -> bool:
+    return any(fnmatch.filter(names, pattern) for pattern in TOKENIZERS)
+
+
+def bytes_in_memory(file_bytes: int, config: dict[str, Any], bits: Bits = "auto") -> int:
+    """Weights of 16 bits are quantized as they load, and their scales add half a bit to each."""
+    if bits == "none" or config.get("quantization") or config.get("quantization_config"):
+        return file_bytes
+    if bits == "auto":
+        bits = "8" if file_bytes < SMALL_MODEL_BYTES and not only_drafts(config) else "4"
+    return int(file_bytes * (int(bits) + 0.5) / 16)
+
+
+def problem_with(folder: Path) -> Defect | None:
     """Why the folder cannot be loaded as a model or a drafter, if that shows from outside."""
     try:
         if folder.suffix == ".gguf" and folder.is_file():
-            return GGUF
+            return Defect("gguf")
         names = [file.name for file in folder.iterdir() if file.is_file()]
         problem = _weights_problem(folder, names)
         return (config_problem(folder) or problem) if problem in (None, INCOMPLETE) else problem
     except OSError as error:
-        return f"its folder cannot be read ({error.strerror})"
+        return Defect("unreadable", str(error.strerror))
 
 
-def _weights_problem(folder: Path, names: list[str]) -> str | None:
+def _weights_problem(folder: Path, names: list[str]) -> Defect | None:
     if not weight_names(names):
         if any(folder.glob("*.gguf")) or any(folder.glob("*/*.gguf")):
-            return GGUF
+            return Defect("gguf")
         others = [n for n in names if n.endswith(_OTHER_WEIGHTS) and not SMALL_FILES.fullmatch(n)]
-        return NOT_SAFETENSORS if others else INCOMPLETE
+        return Defect("not_safetensors") if others else INCOMPLETE
     try:
         check_weights(Checkpoint(folder.name, folder))
-    except (UserError, OverflowError):
+    except UserError:
         return INCOMPLETE
     return None
 
 
-def config_problem(folder: Path) -> str | None:
+def config_problem(folder: Path) -> Defect | None:
     """What can be told before the weights are there."""
     names = [file.name for file in folder.iterdir() if file.is_file()]
     if "config.json" not in names:
@@ -97,14 +107,19 @@ def config_problem(folder: Path) -> str | None:
     config = read_config(folder / "config.json")
     if only_drafts(config):
         return None
+    return family_problem(config) or (None if has_tokenizer(names) else INCOMPLETE)
+
+
+def family_problem(config: dict[str, Any]) -> Defect | None:
+    """Why mlx-lm has no model to build from this configuration."""
     family = config.get("model_type")
     if not isinstance(family, str):
-        return "its config.json is damaged or names no model type"
+        return Defect("bad_config")
     if config.get("model_file"):
-        return "it needs its own Python code, which KFlash Chat never runs"
+        return Defect("needs_code")
     if _families() and family not in _families() | ALIASED_TYPES:
-        return f"mlx-lm cannot run models of type {family[:40]!r}"
-    return None if any(fnmatch.filter(names, each) for each in TOKENIZERS) else INCOMPLETE
+        return Defect("unsupported_type", family[:40])
+    return None
 
 
 @cache

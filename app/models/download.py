@@ -3,27 +3,30 @@
 huggingface_hub throws a partial file away, so the bytes are written here, in its cache's layout.
 """
 
-import fcntl
 import hashlib
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from functools import partial
+from gettext import gettext as _
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from app.engine.model.power import no_sleep
 from app.errors import CancelledError, UserError
 from app.models import hub_cache
 from app.models.catalogue import find_entry
-from app.models.checkpoints import INCOMPLETE, config_problem, problem_with
-from app.models.interruptible import interruptibly
-from app.models.sizes import format_size
+from app.models.checkpoints import config_problem, problem_with
+from app.models.machine import format_size
+from app.models.network import interruptibly
+from app.models.problems import INCOMPLETE, Defect, ModelError, Remedy, unusable
+from app.settings import Network
 from app.stored import write_atomically
 
 if TYPE_CHECKING:
-    from app.models.hub import RemoteFile
+    from app.models.hub import Hub, RemoteFile
 
 SPARE_BYTES = 200_000_000  # left free, so that chats can still be saved
 REPORT_EVERY_S = 0.1
@@ -31,45 +34,50 @@ RETRY_WAITS_S = (0.2, 1.0, 3.0)  # between attempts that bring nothing
 
 
 def download(
-    repo_id: str, progress: Callable[[int, int], None], cancel: threading.Event | None = None
+    repo_id: str,
+    network: Network,
+    progress: Callable[[int, int], None],
+    cancel: threading.Event | None = None,
 ) -> Path:
     """Blocks, and tells `progress` the bytes done and in all. Returns the model's folder."""
-    from app.models import hub
+    # Imported late, since they would delay the window's first paint.
+    from filelock import FileLock, Timeout
+
+    from app.models.hub import Hub
 
     if not hub_cache.is_repo_id(repo_id):
-        raise UserError(f"{repo_id!r} is not a Hugging Face id, which looks like publisher/model.")
-    cancel = cancel or threading.Event()
+        text = _("{name!r} is not a Hugging Face id, which looks like publisher/model.")
+        raise UserError(text.format(name=repo_id))
+    hub, cancel = Hub(network), cancel or threading.Event()
     [(commit, files)] = interruptibly(lambda: [hub.list_files(repo_id)], cancel)
+    locks = hub_cache.cache_root() / ".locks" / hub_cache.repo_folder(repo_id).name
     try:
-        with _only_download_of(repo_id):
-            return _Download(repo_id, files, progress, cancel).into_snapshot(commit)
+        locks.mkdir(parents=True, exist_ok=True)
+        with FileLock(locks / "kflash.lock", timeout=0), no_sleep("Downloading a model"):
+            return _Download(hub, repo_id, files, progress, cancel).into_snapshot(commit)
+    except Timeout:
+        text = _("{name} is already being downloaded. Wait for that.")
+        raise UserError(text.format(name=repo_id)) from None
     except OSError as error:
+        text = _(
+            "Could not save {name} in {folder}: {cause}. Free some disk space or check the "
+            "folder’s permissions, then resume."
+        )
         raise UserError(
-            f"Could not save {repo_id} in {hub_cache.cache_root()}: {error.strerror}. "
-            "Free some disk space or check the folder's permissions, then resume."
+            text.format(name=repo_id, folder=hub_cache.cache_root(), cause=error.strerror)
         ) from error
-
-
-@contextmanager
-def _only_download_of(repo_id: str) -> Iterator[None]:
-    lock = hub_cache.cache_root() / ".locks" / hub_cache.repo_folder(repo_id).name / "kflash.lock"
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    with lock.open("w") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(f"{repo_id} is already being downloaded. Wait for that.") from None
-        yield
 
 
 class _Download:
     def __init__(
         self,
+        hub: "Hub",
         repo_id: str,
         files: list["RemoteFile"],
         progress: Callable[[int, int], None],
         cancel: threading.Event,
     ) -> None:
+        self._hub = hub
         self._repo_id = repo_id
         self._repo = hub_cache.repo_folder(repo_id)
         self._files = files
@@ -87,13 +95,12 @@ class _Download:
         weights = [file for file in self._files if file.name.endswith(".safetensors")]
         self._place([file for file in self._files if file not in weights], snapshot)
         if problem := config_problem(snapshot):
-            reason = "it has no tokenizer" if problem == INCOMPLETE else problem
-            raise UserError(f"{self._repo_id} cannot be used: {reason}. Choose another model.")
+            defect = Defect("no_tokenizer") if problem == INCOMPLETE else problem
+            raise unusable(self._repo_id, defect)
         self._place(weights, snapshot)
         if problem_with(snapshot):
-            raise UserError(
-                f"{self._repo_id} has damaged weights. Delete it and download it again."
-            )
+            text = _("{name} has damaged weights. Delete it and download it again.")
+            raise UserError(text.format(name=self._repo_id))
         write_atomically(self._repo / "refs" / "main", commit.encode())
         self._progress(self._total, self._total)
         return snapshot
@@ -125,20 +132,23 @@ class _Download:
         needed = missing + SPARE_BYTES + (entry.weight_bytes if entry and quantized_later else 0)
         free = shutil.disk_usage(hub_cache.cache_root()).free
         if missing and free < needed:
-            raise UserError(
-                f"{self._repo_id} needs {format_size(needed)} of disk space, and "
-                f"{hub_cache.cache_root()} has {format_size(free)} free. Free some and try again."
+            text = _(
+                "{name} needs {needed} of disk space, and {folder} has {free} free. "
+                "Free some and try again."
             )
+            sizes = {"needed": format_size(needed), "free": format_size(free)}
+            raise UserError(text.format(name=self._repo_id, folder=hub_cache.cache_root(), **sizes))
 
     def _fetch(self, file: "RemoteFile") -> None:
         from app.models.hub import ConnectionLostError
 
         arriving = self._partial(file)
         arriving.touch()
+        again = Remedy("download", self._repo_id)
         waits = list(RETRY_WAITS_S)
         while (before := _size(arriving)) < file.size:
             failure = ConnectionLostError(
-                f"The download of {self._repo_id} was cut off. Resume it."
+                _("The download of {name} was cut off.").format(name=self._repo_id), again
             )
             try:
                 self._append(file, before)
@@ -152,13 +162,12 @@ class _Download:
                 raise CancelledError
         if not self._is_intact(file):
             arriving.unlink()
-            raise UserError(f"{file.name} of {self._repo_id} arrived damaged. Download it again.")
+            text = _("{file} of {name} arrived damaged, and must be downloaded again.")
+            raise ModelError(text.format(file=file.name, name=self._repo_id), again)
         arriving.replace(self._blob(file))
 
     def _append(self, file: "RemoteFile", start: int) -> None:
-        from app.models.hub import stream
-
-        chunks = interruptibly(partial(stream, self._repo_id, file, start), self._cancel)
+        chunks = interruptibly(partial(self._hub.stream, self._repo_id, file, start), self._cancel)
         with closing(chunks), self._partial(file).open("ab") as out:
             for chunk in chunks:
                 out.write(chunk)

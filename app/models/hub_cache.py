@@ -14,6 +14,15 @@ def is_repo_id(name: str) -> bool:
     return bool(well_formed) and "--" not in name and ".." not in name
 
 
+def repo_id_in(name: str) -> str | None:
+    """Also takes the address of the model's page."""
+    name = name.strip()
+    address = name.removeprefix("https://")
+    if address.startswith(("huggingface.co/", "hf.co/")):
+        name = "/".join(address.partition("?")[0].split("/")[1:3])
+    return name if is_repo_id(name) else None
+
+
 def cache_root() -> Path:
     """Where huggingface_hub keeps models; read anew each time, and without importing it."""
     env = os.environ.get
@@ -25,6 +34,13 @@ def cache_root() -> Path:
 def cached_repos() -> dict[str, Path]:
     folders = sorted(cache_root().glob("models--*"))
     return {folder.name.removeprefix("models--").replace("--", "/"): folder for folder in folders}
+
+
+def repo_id_of(snapshot: Path) -> str | None:
+    """None for a folder that is not laid out as a snapshot of a cached repository."""
+    kind, _, name = snapshot.parent.parent.name.partition("--")
+    in_cache = kind == "models" and snapshot.parent.name == "snapshots"
+    return name.replace("--", "/") if in_cache else None
 
 
 def repo_folder(repo_id: str) -> Path:

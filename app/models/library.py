@@ -1,21 +1,37 @@
-"""The models that are already on this machine."""
+"""The models that are on this machine: finding them, sizing them and deleting them."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import shutil
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from gettext import gettext as _
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
+from app.engine.model.copies import quantized_copies
 from app.engine.model.folder import WEIGHTS
+from app.engine.options import Bits, Checkpoint
+from app.errors import UserError
 from app.models import hub_cache
 from app.models.catalogue import find_entry
-from app.models.checkpoints import INCOMPLETE, only_drafts, problem_with, read_config, weight_names
+from app.models.checkpoints import (
+    SMALL_FILES,
+    bytes_in_memory,
+    only_drafts,
+    problem_with,
+    read_config,
+    weight_names,
+)
+from app.models.problems import INCOMPLETE, Defect
 
 Source = Literal["Hugging Face", "LM Studio", "Folder"]
 
 SEARCH_DEPTH = 3
 SEARCHED_FOLDERS = 20_000  # so that adding a whole disk cannot stall the list
+
+_WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
+_COMPANIONS = {"README.md", "LICENSE", ".gitattributes", ".DS_Store"}
 
 
 @dataclass(frozen=True)
@@ -26,12 +42,20 @@ class LocalModel:
     source: Source
     size_bytes: int
     weight_bytes: int  # about what it takes in memory
-    problem: str | None  # a clause that says why it cannot be loaded
+    problem: Defect | None  # why it cannot be loaded
     is_drafter: bool  # it only drafts, and cannot chat
 
     @property
     def resumable(self) -> bool:
         return self.source == "Hugging Face" and self.problem == INCOMPLETE
+
+    @property
+    def can_chat(self) -> bool:
+        return not (self.problem or self.is_drafter)
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.name, self.path)
 
 
 def scan(folders: Iterable[str | Path] = ()) -> list[LocalModel]:
@@ -48,16 +72,29 @@ def scan(folders: Iterable[str | Path] = ()) -> list[LocalModel]:
     return models
 
 
-def drafters_for(target: Path, models: Sequence[LocalModel]) -> list[tuple[LocalModel, str | None]]:
-    """Every other model, with why it cannot draft for `target`. Those that can come first."""
-    from app.engine.drafters.kinds import misfit
+def weight_bytes(model: Checkpoint, bits: Bits = "auto") -> int:
+    """About what its weights take in memory."""
+    if bits == "auto" and (entry := find_entry(model.name)):
+        return entry.weight_bytes
+    config = read_config(model.path / "config.json")
+    return bytes_in_memory(_size(model.path.glob(WEIGHTS)), config, bits)
 
-    others = [
-        (model, model.problem or misfit(model.path, target))
-        for model in models
-        if model.path != target and (model.is_drafter or not model.problem)
-    ]
-    return sorted(others, key=lambda pair: (pair[1] is not None, not pair[0].is_drafter))
+
+def delete_model(model: LocalModel) -> None:
+    """Also deletes the quantized copies that the app made of it."""
+    try:
+        if model.source == "Hugging Face":
+            repo = hub_cache.repo_folder(model.ref)
+            _delete_copies(hub_cache.snapshots(repo))
+            _delete_cached(repo)
+        else:
+            _delete_copies([model.path])
+            _delete_files(model.path)
+    except OSError as error:
+        text = _("Could not delete {name}: {cause}. Check the permissions of {folder}.")
+        raise UserError(
+            text.format(name=model.name, cause=error.strerror, folder=model.path)
+        ) from error
 
 
 def lm_studio_home() -> Path:
@@ -88,23 +125,16 @@ def _found(path: Path, source: Source) -> LocalModel:
 
 def _describe(name: str, ref: str, path: Path, source: Source, size: int) -> LocalModel:
     entry = find_entry(name)
-    config = read_config(path / "config.json")
     return LocalModel(
         name=entry.name if entry else name,
         ref=ref,
         path=path,
         source=source,
         size_bytes=size,
-        weight_bytes=entry.weight_bytes if entry else _in_memory(path, config),
+        weight_bytes=weight_bytes(Checkpoint(name, path)),
         problem=problem_with(path),
-        is_drafter=only_drafts(config),
+        is_drafter=only_drafts(read_config(path / "config.json")),
     )
-
-
-def _in_memory(path: Path, config: dict[str, Any]) -> int:
-    """Weights of 16 bits are quantized as they are loaded: if their size matters, to 4.5."""
-    size = _size(path.glob(WEIGHTS))
-    return size if config.keys() & {"quantization", "quantization_config"} else size * 9 // 32
 
 
 def _models_under(root: Path) -> Iterator[Path]:
@@ -131,3 +161,40 @@ def _size(files: Iterable[Path]) -> int:
         with suppress(OSError):  # a dangling link, or a download that has just moved on
             total += file.stat().st_size if file.is_file() else 0
     return total
+
+
+def _delete_copies(sources: list[Path]) -> None:
+    for source in sources:
+        for copy in quantized_copies(source):
+            shutil.rmtree(copy)
+
+
+def _delete_cached(repo: Path) -> None:
+    """huggingface_hub knows which of the files other models share."""
+    from huggingface_hub import DeleteCacheStrategy
+
+    nothing: frozenset[Path] = frozenset()
+    DeleteCacheStrategy(
+        expected_freed_size=0,
+        blobs=nothing,
+        refs=nothing,
+        repos=frozenset({repo}),
+        snapshots=nothing,
+        cache_dir=repo.parent,
+    ).execute()
+    if repo.exists():  # it only logs a failure; this raises it
+        shutil.rmtree(repo)
+
+
+def _delete_files(path: Path) -> None:
+    """A folder of the user's own may hold other work, which stays."""
+    if path.is_file() or path.is_symlink():
+        path.unlink()
+        return
+    for file in list(path.iterdir()):
+        if SMALL_FILES.fullmatch(file.name) or any(map(file.match, _WEIGHT_FILES)):
+            file.unlink()
+    rest = list(path.iterdir())
+    if all(file.name in _COMPANIONS or file.match("*processor_config.json") for file in rest):
+        with suppress(OSError):
+            shutil.rmtree(path)

@@ -1,4 +1,4 @@
-"""Whether a model fits in this machine's memory."""
+"""Whether a model fits in this machine's memory, and sizes as people read them."""
 
 import platform
 import sys
@@ -30,3 +30,12 @@ def fit(weight_bytes: int, machine: Machine | None = None) -> Fit:
     if share <= ROOMY_SHARE:
         return "fits"
     return "tight" if share <= TIGHT_SHARE else "too_large"
+
+
+def format_size(size: int) -> str:
+    """In decimal units, as Finder and Hugging Face give them."""
+    if size >= 999_500_000:
+        return f"{size / 1e9:.1f} GB"
+    if size >= 999_500:
+        return f"{size / 1e6:.0f} MB"
+    return f"{size / 1e3:.0f} kB"

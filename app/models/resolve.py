@@ -1,55 +1,78 @@
 """From the names that users give to folders on disk. Nothing here uses the network."""
 
 import os
-import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
+from gettext import gettext as _
 from pathlib import Path
 
-from app.engine.options import Bits, Checkpoint, KernelChoice, ModelSpec
+from app.engine.options import Bits, Checkpoint, ModelSpec
 from app.errors import UserError
 from app.models import hub_cache
-from app.models.catalogue import PairedDrafter, find_entry, recommended
-from app.models.checkpoints import INCOMPLETE, only_drafts, problem_with, read_config
+from app.models.catalogue import PairedDrafter, entries, find_entry, recommended
+from app.models.checkpoints import only_drafts, problem_with, read_config
 from app.models.library import LocalModel, scan
-from app.models.machine import fit
-from app.models.pairing import entry_for, paired_on_disk
-from app.models.sizes import format_size
+from app.models.machine import fit, format_size
+from app.models.pairing import Pairing, pair
+from app.models.problems import INCOMPLETE, Defect, ModelError, Notice, Remedy, remedy_for, unusable
+from app.settings import Settings
 
 Folders = Sequence[str | Path]
 
 
-class NotDownloadedError(UserError):
+class NotDownloadedError(ModelError):
     """Downloading `repo_id`, or the rest of it, would help."""
 
     def __init__(self, repo_id: str, *, partly: bool = False) -> None:
         self.repo_id = repo_id
         entry = find_entry(repo_id)
-        size = f" ({format_size(entry.download_bytes)})" if entry else ""
-        state = "is only partly downloaded" if partly else "is not downloaded"
-        super().__init__(f"{repo_id}{size} {state}. {_how_to_get(repo_id)}")
+        name = f"{repo_id} ({format_size(entry.download_bytes)})" if entry else repo_id
+        text = _("{name} is only partly downloaded.") if partly else _("{name} is not downloaded.")
+        super().__init__(text.format(name=name), Remedy("download", repo_id))
 
 
-def resolve_spec(
-    model: str | None,
-    drafter: str = "auto",
-    bits: Bits = "auto",
-    kernels: KernelChoice = "auto",
-    folders: Folders = (),
-) -> tuple[ModelSpec, list[str]]:
-    """What to load, and notices for the user. Any trouble with the drafter is only a notice."""
-    target = find_model(model or recommended().id, folders)
+@dataclass(frozen=True)
+class Resolved:
+    spec: ModelSpec
+    key: str  # of its options in the settings: the same, however the model was named
+    notices: list[Notice]
+    missing_drafter: PairedDrafter | None  # worth downloading
+
+
+def resolve(
+    settings: Settings,
+    model: str | None = None,
+    drafter: str | None = None,
+    bits: Bits | None = None,
+) -> Resolved:
+    """What to load. None stands for the settings' choice. A drafter's trouble is only a notice."""
+    folders = settings.model_folders
+    target = find_model(model or settings.model or default_model(folders), folders)
     if only_drafts(read_config(target.path / "config.json")):
-        raise UserError(f"{target.name} is a drafter and cannot chat. Choose it as the drafter.")
-    notices: list[str] = []
-    chosen = None
+        text = _("{name} is a drafter and cannot chat. Choose another model.")
+        raise ModelError(text.format(name=target.name), Remedy("choose"))
+    repo_id = hub_cache.repo_id_of(target.path)
+    key = repo_id.lower() if repo_id else str(target.path.resolve())
+    remembered = settings.options_for(key)
+    drafter, bits = drafter or remembered.drafter, bits or remembered.bits
+    chosen, missing, notices = None, None, []
     if drafter == "auto":
-        chosen = _paired_drafter(target, folders, notices)
+        pairing = pair(target, scan(folders), bits)
+        chosen = pairing.on_disk.checkpoint if pairing.on_disk else None
+        missing, notices = pairing.to_download, _pairing_notices(pairing)
     elif drafter != "lookup":
         try:
             chosen = find_model(drafter, folders)
         except UserError as error:
-            notices.append(f"Replies go on without the drafter: {error}")
-    return ModelSpec(target, chosen, bits, kernels), notices
+            notices = [without_drafter(error)]
+    return Resolved(ModelSpec(target, chosen, bits, settings.kernels), key, notices, missing)
+
+
+def default_model(folders: Folders = ()) -> str:
+    """The recommended one, unless it is missing and another of the catalogue's is here and fits."""
+    here = {model.name for model in scan(folders) if model.can_chat}
+    others = [e for e in reversed(entries()) if fit(e.weight_bytes) != "too_large"]
+    return next((e for e in (recommended(), *others) if e.name in here), recommended()).id
 
 
 def find_model(name: str, folders: Folders = ()) -> Checkpoint:
@@ -58,7 +81,7 @@ def find_model(name: str, folders: Folders = ()) -> Checkpoint:
     if name and os.path.exists(path):  # noqa: PTH110  (pathlib's raises on an overlong name)
         return _from_folder(path.absolute())
     entry = find_entry(name)
-    repo_id = entry.id if entry else repo_id_in(name)
+    repo_id = entry.id if entry else hub_cache.repo_id_in(name)
     if repo_id:
         snapshot = hub_cache.best_snapshot(hub_cache.repo_folder(repo_id))
         if snapshot and not problem_with(snapshot):
@@ -66,68 +89,39 @@ def find_model(name: str, folders: Folders = ()) -> Checkpoint:
     wanted = {name.lower(), (repo_id or name).lower(), (entry.name if entry else name).lower()}
     matches = [model for model in scan(folders) if wanted & _names(model)]
     if matches:
-        return _checkpoint(min(matches, key=lambda model: model.problem is not None))
+        return _checked(min(matches, key=lambda model: model.problem is not None))
     if repo_id and "/" in repo_id:
         raise NotDownloadedError(repo_id)
-    raise UserError(
-        f"There is no model or folder called {name!r}. `kflash-chat models` lists the choices; "
-        "a Hugging Face id looks like publisher/model."
+    text = _(
+        "There is no model or folder called {name!r}. A Hugging Face id looks like publisher/model."
     )
+    raise ModelError(text.format(name=name), Remedy("choose"))
 
 
-def repo_id_in(name: str) -> str | None:
-    """Also takes the address of the model's page."""
-    name = name.strip()
-    address = name.removeprefix("https://")
-    if address.startswith(("huggingface.co/", "hf.co/")):
-        name = "/".join(address.partition("?")[0].split("/")[1:3])
-    return name if hub_cache.is_repo_id(name) else None
+def without_drafter(error: UserError) -> Notice:
+    text = _("Replies go on without the drafter. {error}")
+    return Notice(text.format(error=error), remedy_for(error))
 
 
-def drafter_offer(target: Checkpoint, folders: Folders = ()) -> PairedDrafter | None:
-    """The paired drafter, if it is not on disk and there is memory for both."""
-    return _missing_drafter(target, paired_on_disk(target, scan(folders)))
-
-
-def _missing_drafter(
-    target: Checkpoint, on_disk: list[tuple[LocalModel, str | None]]
-) -> PairedDrafter | None:
-    entry = entry_for(target)
-    if not entry or not entry.drafter:
-        return None
-    for model, reason in on_disk:
-        if reason is None or (model.ref == entry.drafter.id and not model.resumable):
-            return None
-    has_room = fit(entry.weight_bytes + entry.drafter.download_bytes) == "fits"
-    return entry.drafter if has_room else None
-
-
-def _paired_drafter(target: Checkpoint, folders: Folders, notices: list[str]) -> Checkpoint | None:
-    on_disk = paired_on_disk(target, scan(folders))
-    if on_disk and on_disk[0][1] is None:
-        return _checkpoint(on_disk[0][0])
-    if offer := _missing_drafter(target, on_disk):
-        notices.append(
-            f"{target.name} can reply faster with its drafter, {offer.id} "
-            f"({format_size(offer.download_bytes)}). {_how_to_get(offer.id)}"
-        )
-    elif on_disk:
-        model, reason = on_disk[0]
-        notices.append(f"Replies go on without the drafter {model.name}: {reason}.")
-    return None
+def _pairing_notices(pairing: Pairing) -> list[Notice]:
+    if pairing.too_large:
+        text = _("Replies go on without the drafter {name}: there is no memory for both.")
+        return [Notice(text.format(name=pairing.too_large.name))]
+    if pairing.misfit:
+        model, cause = pairing.misfit
+        text = _("Replies go on without the drafter {name}: {cause}.")
+        return [Notice(text.format(name=model.name, cause=cause))]
+    return []
 
 
 def _from_folder(path: Path) -> Checkpoint:
     if path.is_file() and path.suffix in (".json", ".safetensors"):
         path = path.parent
     path = hub_cache.best_snapshot(path) or path
-    in_cache = path.parent.name == "snapshots"
-    name = path.parent.parent.name.rpartition("--")[2] if in_cache else path.resolve().name
     if problem := problem_with(path):
-        if problem == INCOMPLETE:
-            problem = "it lacks a whole model (config.json, a tokenizer and all the safetensors)"
-        raise UserError(f"{path} cannot be used: {problem}. Choose another model's folder.")
-    return Checkpoint(name, path)
+        raise unusable(path, Defect("not_a_model") if problem == INCOMPLETE else problem)
+    repo_id = hub_cache.repo_id_of(path)
+    return Checkpoint(repo_id.rpartition("/")[2] if repo_id else path.resolve().name, path)
 
 
 def _names(model: LocalModel) -> set[str]:
@@ -135,13 +129,9 @@ def _names(model: LocalModel) -> set[str]:
     return {name.lower() for name in names}
 
 
-def _checkpoint(model: LocalModel) -> Checkpoint:
+def _checked(model: LocalModel) -> Checkpoint:
     if model.resumable:
         raise NotDownloadedError(model.ref, partly=True)
     if model.problem:
-        raise UserError(f"{model.name} cannot be used: {model.problem}. Choose another model.")
-    return Checkpoint(model.name, model.path)
-
-
-def _how_to_get(repo_id: str) -> str:
-    return f"Get it in the model library, or with `kflash-chat pull {shlex.quote(repo_id)}`."
+        raise unusable(model.name, model.problem)
+    return model.checkpoint

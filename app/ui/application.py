@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QApplication
 
 from app import __version__, paths
 from app.errors import UserError
+from app.invocation import command_line
 from app.ui import icons
 from app.ui.single_instance import SingleInstance
 
@@ -33,7 +34,7 @@ def _application() -> QApplication:
     if sys.platform == "linux" and not any(map(os.environ.get, DISPLAY_VARIABLES)):
         raise UserError(
             "There is no display to open the window on. Start it from a desktop, "
-            'or chat in the terminal with: kflash-chat ask "your question"'
+            f"or chat in the terminal with: {command_line('ask', 'Hello')}"
         )
     # Text in a script that no font covers would print a line for every installed font.
     QLoggingCategory.setFilterRules("qt.text.font.db=false")

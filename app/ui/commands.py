@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from PySide6.QtCore import QObject, Qt, QUrl
 from PySide6.QtGui import QDesktopServices
@@ -17,6 +17,9 @@ from app.ui.actions import Actions
 from app.ui.control.session import Session
 from app.ui.controls import bring_forward
 
+if TYPE_CHECKING:
+    from app.ui.settings.dialog import SettingsDialog
+
 IMPORT_FILTERS = "Chats from KFlash Chat, ChatGPT or LM Studio (*.json *.zip);;All files (*)"
 
 
@@ -27,7 +30,7 @@ class Commands(QObject):
         super().__init__(window)
         self._session, self._actions, self._window = session, actions, window
         self._conversation = session.conversation
-        self._settings: QDialog | None = None
+        self._settings: SettingsDialog | None = None
         self._connect_chats()
         self._connect_model_and_view()
         for signal in (
@@ -79,6 +82,8 @@ class Commands(QObject):
         actions.zoom_out.triggered.connect(preferences.zoom_out)
         actions.zoom_reset.triggered.connect(lambda: preferences.update(text_zoom=100))
         actions.settings.triggered.connect(self._show_settings)
+        self._session.model.settings_wanted.connect(self._show_model_settings)
+        self._session.library.network_settings_requested.connect(self._show_network_settings)
         actions.doctor.triggered.connect(self._show_doctor)
         actions.show_log.triggered.connect(self._show_log)
         actions.about.triggered.connect(lambda: _open_once(AboutDialog(self._window)))
@@ -113,11 +118,22 @@ class Commands(QObject):
         start, likely = self._session.transfer.import_files, lm_studio_home() / "conversations"
         file_dialogs.choose_folder(self._window, "Import a folder of chats", start, likely)
 
-    def _show_settings(self) -> None:
+    def _show_settings(self) -> "SettingsDialog":
         from app.ui.settings.dialog import SettingsDialog
 
         self._settings = self._settings or SettingsDialog(self._session, self._window)
         bring_forward(self._settings)
+        return self._settings
+
+    def _show_model_settings(self) -> None:
+        from app.ui.settings.kflash import KFlashPage
+
+        self._show_settings().show_page(KFlashPage)
+
+    def _show_network_settings(self) -> None:
+        from app.ui.settings.network import NetworkPage
+
+        self._show_settings().show_page(NetworkPage)
 
     def _show_chat_options(self) -> None:
         from app.ui.settings.chat_options import ChatOptionsDialog

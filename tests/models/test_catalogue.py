@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from app.engine.options import Checkpoint, Sampling
 from app.models.catalogue import all_entries, entries, find_entry, quick_start, recommended
 from app.models.defaults import model_defaults
-from app.models.machine import Machine, fit
+from app.models.machine import Machine, fit, format_size
 from app.models.pairing import entry_for
-from app.models.sizes import format_size
 
 
 @pytest.mark.parametrize(

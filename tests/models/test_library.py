@@ -1,5 +1,6 @@
 import json
 import socket
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,10 +11,19 @@ from app.engine.model.copies import ensure_copy, quantized_copies
 from app.errors import UserError
 from app.models import checkpoints, machine
 from app.models.defaults import model_defaults
-from app.models.library import drafters_for, scan
-from app.models.removal import delete_model
-from app.models.resolve import NotDownloadedError, drafter_offer, find_model, resolve_spec
-from tests.models.folders import dflash_files, model_files, qwen_files, write_cached, write_folder
+from app.models.library import delete_model, scan
+from app.models.pairing import useful_drafters
+from app.models.problems import Defect, Remedy
+from app.models.resolve import NotDownloadedError, find_model, resolve
+from app.settings import ModelOptions, Settings, SettingsFile
+from tests.models.folders import (
+    dflash_files,
+    model_files,
+    qwen_files,
+    safetensors,
+    write_cached,
+    write_folder,
+)
 
 LARGE, SMALL = "HuggingFaceTB/SmolLM2-1.7B-Instruct", "HuggingFaceTB/SmolLM2-135M-Instruct"
 DFLASH = "z-lab/Qwen3.5-4B-DFlash"
@@ -34,7 +44,7 @@ def test_models_are_found_in_all_three_places_once_each(cache, tmp_path):
     assert [(model.name, model.source, model.problem) for model in models] == [
         ("SmolLM2 135M", "Hugging Face", None),
         ("maker/chat-4bit", "LM Studio", None),
-        ("chat-Q4.gguf", "LM Studio", checkpoints.GGUF),
+        ("chat-Q4.gguf", "LM Studio", Defect("gguf")),
         ("tuned", "Folder", None),
     ]
     assert {models[0].size_bytes, models[1].size_bytes} == {sum(map(len, model_files().values()))}
@@ -68,7 +78,7 @@ def test_lm_studio_is_followed_to_where_it_was_moved(tmp_path):
 def test_what_cannot_load_is_listed_with_the_reason(cache, changes, reason):
     files = {name: data for name, data in (model_files() | changes).items() if data is not None}
     write_cached(cache, "maker/model", files)
-    assert reason in scan()[0].problem
+    assert reason in str(scan()[0].problem)
     with pytest.raises(UserError, match="partly downloaded" if reason == "incomplete" else reason):
         find_model("maker/model")
 
@@ -88,9 +98,15 @@ def test_a_half_fetched_update_does_not_hide_the_whole_snapshot(cache):
 
 
 def test_the_default_model_is_offered_with_its_size():
-    with pytest.raises(NotDownloadedError, match=rf"\(3.4 GB\).*pull {LARGE}") as raised:
-        resolve_spec(None)
-    assert raised.value.repo_id == LARGE
+    with pytest.raises(NotDownloadedError, match=r"\(3.4 GB\) is not downloaded") as raised:
+        resolve(Settings())
+    assert raised.value.remedy == Remedy("download", LARGE)
+
+
+def test_the_default_is_a_model_that_is_here_if_the_recommended_one_is_not(cache):
+    for repo_id, name in (SMALL, "SmolLM2 135M"), (LARGE, "SmolLM2 1.7B"):
+        write_cached(cache, repo_id, model_files())
+        assert resolve(Settings()).spec.target.name == name
 
 
 @given(st.text() | st.sampled_from(["/no/such/folder", "~nobody-here/x", "x" * 5000, "../.."]))
@@ -102,57 +118,81 @@ def test_any_other_name_is_refused_in_one_line(name):
 
 def test_auto_offers_the_paired_drafter_and_then_uses_it(cache):
     write_cached(cache, LARGE, model_files())
-    spec, [notice] = resolve_spec(None)
-    assert spec.drafter is None
-    assert f"{SMALL} (272 MB)" in notice
-    assert drafter_offer(spec.target).id == SMALL
+    found = resolve(Settings())
+    assert (found.spec.drafter, found.notices, found.missing_drafter.id) == (None, [], SMALL)
     drafter = write_cached(cache, SMALL, model_files())
-    spec, notices = resolve_spec(None)
-    assert (spec.drafter.path, notices, drafter_offer(spec.target)) == (drafter, [], None)
-    assert resolve_spec(None, "lookup")[0].drafter is None
+    found = resolve(Settings())
+    assert (found.spec.drafter.path, found.notices, found.missing_drafter) == (drafter, [], None)
+    assert resolve(Settings(), drafter="lookup").spec.drafter is None
 
 
-@pytest.mark.parametrize("folder", ["Qwen3.5-4B-MLX-6bit", "my favourite"])
+@pytest.mark.parametrize("folder", ["Qwen3.5-4B-MLX-6bit", "my favourite [old]"])
 def test_a_target_in_any_folder_is_paired(cache, tmp_path, folder):
-    target = write_folder(tmp_path / folder, qwen_files())
-    assert DFLASH in resolve_spec(str(target))[1][0]
+    target = str(write_folder(tmp_path / folder, qwen_files()))
+    assert resolve(Settings(), target).missing_drafter.id == DFLASH
     drafter = write_cached(cache, DFLASH, dflash_files())
-    assert resolve_spec(str(target))[0].drafter.path == drafter
+    assert resolve(Settings(), target).spec.drafter.path == drafter
 
 
 def test_a_drafter_named_after_an_unlisted_target_is_paired(cache):
     write_cached(cache, "maker/Other-7B-4bit", qwen_files())
     drafter = write_cached(cache, "z-lab/Other-7B-DFlash", dflash_files())
-    assert resolve_spec("maker/Other-7B-4bit")[0].drafter.path == drafter
+    assert resolve(Settings(), "maker/Other-7B-4bit").spec.drafter.path == drafter
 
 
-def test_no_drafter_is_offered_that_memory_cannot_hold(cache, monkeypatch):
-    monkeypatch.setattr(machine, "this_machine", lambda: machine.Machine(True, 8 * 2**30))
+@pytest.mark.parametrize(("gib", "offered"), [(8, True), (6.5, False)])
+def test_a_drafter_is_offered_by_its_size_in_memory(cache, monkeypatch, gib, offered):
+    monkeypatch.setattr(machine, "this_machine", lambda: machine.Machine(True, gib * 2**30))
     write_cached(cache, "mlx-community/Qwen3.5-4B-4bit", qwen_files())
-    assert resolve_spec("qwen3.5-4b")[1] == []
+    assert bool(resolve(Settings(), "qwen3.5-4b").missing_drafter) == offered
+
+
+def test_a_drafter_on_disk_is_left_out_if_memory_cannot_hold_both(cache, monkeypatch):
+    monkeypatch.setattr(machine, "this_machine", lambda: machine.Machine(False, 2_850_000_000))
+    for repo_id in LARGE, SMALL:
+        write_cached(cache, repo_id, model_files())
+    found = resolve(Settings(), LARGE)
+    assert found.spec.drafter is None
+    assert "no memory for both" in found.notices[0].text
+    assert useful_drafters(found.spec.target, scan()) == []
+    assert resolve(Settings(), LARGE, SMALL).spec.drafter
 
 
 def test_a_missing_or_wrong_drafter_costs_only_speed(cache):
     write_cached(cache, "Qwen/Qwen3.5-4B", qwen_files())
     write_cached(cache, DFLASH, dflash_files(hidden_size=64))
     for drafter, reason in (("auto", "hidden size"), ("no/such", "not downloaded")):
-        spec, [notice] = resolve_spec("Qwen/Qwen3.5-4B", drafter)
-        assert spec.drafter is None
-        assert reason in notice
+        found = resolve(Settings(), "Qwen/Qwen3.5-4B", drafter)
+        assert found.spec.drafter is None
+        assert [reason in notice.text for notice in found.notices] == [True]
     with pytest.raises(UserError, match="is a drafter and cannot chat"):
-        resolve_spec(DFLASH)
+        resolve(Settings(), DFLASH)
 
 
-def test_drafters_are_listed_with_why_they_do_not_fit(cache):
-    target = write_cached(cache, "maker/target", qwen_files())
+def test_only_drafters_that_could_help_are_listed(cache):
+    write_cached(cache, "maker/target", qwen_files() | {"model.safetensors": safetensors(9000)})
     write_cached(cache, "maker/alien", model_files(vocabulary={"z": 0}))
+    write_cached(cache, "maker/as-large", model_files(8000))
     write_cached(cache, "maker/small", model_files())
+    write_cached(cache, "maker/for-another", dflash_files(hidden_size=64))
     write_cached(cache, DFLASH, dflash_files())
-    assert [(model.name, reason) for model, reason in drafters_for(target, scan())] == [
-        (DFLASH, None),
-        ("maker/small", None),
-        ("maker/alien", "it uses another tokenizer than the model"),
-    ]
+    useful = useful_drafters(find_model("maker/target"), scan())
+    assert [model.name for model in useful] == [DFLASH, "maker/small"]
+
+
+def test_options_belong_to_one_model_by_any_of_its_names_and_old_ones_to_the_rest(cache, home):
+    snapshot = write_cached(cache, LARGE, model_files())
+    write_cached(cache, SMALL, model_files())
+    (home / "settings.json").write_text('{"version": 1, "drafter": "lookup", "bits": "8"}')
+    old = SettingsFile().load(pytest.fail)
+    assert (resolve(old, LARGE).spec.drafter, resolve(old, LARGE).spec.bits) == (None, "8")
+    own = {resolve(old, LARGE).key: ModelOptions("auto", "none")}
+    SettingsFile().store(replace(old, model_options=own))
+    settings = SettingsFile().load(pytest.fail)
+    for name in "smollm2-1.7b", LARGE.upper(), str(snapshot):
+        assert resolve(settings, name).spec.bits == "none"
+    assert resolve(settings, LARGE).spec.drafter.name == "SmolLM2 135M"
+    assert resolve(settings, SMALL).spec.bits == "8"
 
 
 def test_deleting_takes_the_quantized_copies_and_no_other_model(cache):
@@ -190,6 +230,6 @@ def test_any_content_in_a_models_files_is_survived(tmp_path, name, content):
     folder = write_folder(tmp_path / "mine/odd", model_files() | {name: content})
     models = scan([tmp_path / "mine"])
     assert [model.name for model in models] == ["odd", "target"]
-    drafters_for(models[1].path, models)
+    useful_drafters(models[1].checkpoint, models)
     if not models[0].problem and not models[0].is_drafter:
-        model_defaults(resolve_spec(str(folder))[0].target)
+        model_defaults(resolve(Settings(), str(folder)).spec.target)

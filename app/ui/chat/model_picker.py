@@ -6,7 +6,7 @@ from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtWidgets import QMenu, QPushButton
 
 from app.models.library import LocalModel
-from app.models.sizes import format_size
+from app.models.machine import format_size
 from app.ui.control.model import short_name
 from app.ui.control.session import Session
 from app.ui.controls import ElidedLabel, IconLabel, menu_text, plain_tip, row, styled

@@ -1,22 +1,25 @@
 """The model in use: finding it on disk, loading, switching and unloading."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
+from gettext import gettext as _
 from pathlib import PurePath
-from typing import Literal
+from typing import Any, Literal
 
 from PySide6.QtCore import QObject, Signal
 
 from app import wording
 from app.engine import events
 from app.engine.jobs import Load, Unload
-from app.engine.options import ModelSpec, Sampling
+from app.engine.options import Sampling
 from app.errors import UserError
-from app.models.catalogue import PairedDrafter, find_entry, recommended
+from app.models.catalogue import find_entry, recommended
 from app.models.defaults import Defaults, model_defaults
-from app.models.resolve import NotDownloadedError, drafter_offer, resolve_spec
-from app.models.sizes import format_size
-from app.settings import Settings
+from app.models.machine import format_size
+from app.models.problems import Remedy, remedy_for
+from app.models.resolve import Resolved, resolve
+from app.settings import ModelOptions, Settings
 from app.ui.background import Background
 from app.ui.bridge import Bridge
 from app.ui.control.crash_guard import CrashGuard
@@ -33,21 +36,16 @@ def short_name(model: str) -> str:
 
 
 @dataclass(frozen=True)
-class Found:
+class Found(Resolved):
     """A model on disk, with what goes with it."""
 
     ref: str  # as kept in the settings
-    spec: ModelSpec
     defaults: Defaults
-    notices: list[str]
-    missing_drafter: PairedDrafter | None
 
 
-def find(model: str, drafter: str, settings: Settings) -> Found:
-    folders = settings.model_folders
-    spec, notices = resolve_spec(model, drafter, settings.bits, settings.kernels, folders)
-    missing = drafter_offer(spec.target, folders) if drafter == "auto" else None
-    return Found(model, spec, model_defaults(spec.target), notices, missing)
+def find(model: str, drafter: str | None, settings: Settings) -> Found:
+    resolved = resolve(settings, model, drafter)
+    return Found(**vars(resolved), ref=model, defaults=model_defaults(resolved.spec.target))
 
 
 class ModelControl(QObject):
@@ -55,6 +53,8 @@ class ModelControl(QObject):
     progressed = Signal()
     settled = Signal(str)  # a load is over: why it failed, or "" if it succeeded or was stopped
     download_wanted = Signal(str, bool)  # a repository, and whether to use it as the model
+    library_wanted = Signal()
+    settings_wanted = Signal()
 
     def __init__(
         self, bridge: Bridge, preferences: Preferences, notices: Notices, background: Background
@@ -65,7 +65,8 @@ class ModelControl(QObject):
         self._guard = CrashGuard()
         self._attempt = 0  # tells the latest request from those that it overtook
         self._job: int | None = None
-        self._launch_drafter: str | None = None
+        self._launch_drafter: str | None = None  # from --drafter, for the first model only
+        self._suspect: Found | None = None  # the app closed while it was loading this
         self._finding: str | None = None
         self.found: Found | None = None  # loaded, loading, or unloaded and ready to load again
         self.info: events.ModelInfo | None = None
@@ -87,6 +88,24 @@ class ModelControl(QObject):
     def defaults(self) -> Defaults:
         return self.found.defaults if self.found else Defaults(Sampling(), None)
 
+    @property
+    def chosen(self) -> Found | None:
+        """The model whose options are shown, even one that crashed: they may be why it did."""
+        return self.found or self._suspect
+
+    @property
+    def options(self) -> ModelOptions:
+        return self._preferences.current.options_for(self.chosen.key if self.chosen else "")
+
+    def set_options(self, **fields: Any) -> None:
+        """Remembers them for the chosen model, and loads it again if it is in use."""
+        if self.chosen and (options := replace(self.options, **fields)) != self.options:
+            remembered = {**self._preferences.current.model_options, self.chosen.key: options}
+            self._preferences.update(model_options=remembered)
+            if "drafter" in fields:
+                self._launch_drafter = None
+            self.reload()
+
     def start(self, model: str | None, drafter: str | None) -> None:
         """Loads the model named at launch, else the last one, else the recommended if on disk."""
         self._launch_drafter = drafter
@@ -98,23 +117,26 @@ class ModelControl(QObject):
         if last and last != suspect:
             self.load(last)
         elif not suspect:
-            self._load_if_present(recommended().id)
+            self._find_quietly(recommended().id, partial(self._submit, self._attempt))
         if suspect:
-            text = (
-                f"KFlash Chat closed while it was loading {short_name(suspect)}, so it was not "
-                "loaded again. It may need more memory than is free."
-            )
-            offer = Offer("Load anyway", partial(self.load, suspect))
+            self._find_quietly(suspect, self._keep_suspect)
+            text = _(
+                "KFlash Chat closed while it was loading {name}, so it was not loaded again. "
+                "It may need more memory than is free."
+            ).format(name=short_name(suspect))
+            offer = Offer(_("Load anyway"), partial(self.load, suspect))
             self._notices.post(Note(text, offer=offer, topic="crash"))
 
     def load(self, model: str) -> None:
+        if self.found and self.found.ref != model:
+            self._launch_drafter = None
         self._attempt += 1
         self._finding = model
-        self.progress = ("Finding the model", None)
+        self.progress = (_("Finding the model"), None)
         self._notices.dismiss(TOPIC)
         self._notices.dismiss(DRAFTER_TOPIC)
         self._background.run(
-            partial(find, model, self._drafter, self._preferences.current),
+            partial(find, model, self._launch_drafter, self._preferences.current),
             partial(self._submit, self._attempt),
             partial(self._not_found, self._attempt),
         )
@@ -125,17 +147,25 @@ class ModelControl(QObject):
         if self.state != "none" and (ref := self._finding or (self.found and self.found.ref)):
             self.load(ref)
 
-    def offer_reload(self, why: str) -> None:
+    def lacks_drafter(self, repo_id: str) -> bool:
+        """Whether the model was loaded without this drafter only because it was not on disk."""
+        if not self.found:
+            return False
+        remedies = [notice.remedy for notice in self.found.notices]
+        missing = self.found.missing_drafter
+        return Remedy("download", repo_id) in remedies or bool(missing and missing.id == repo_id)
+
+    def offer_reload(self) -> None:
         """Asks first, since loading again would stop the replies in progress."""
-        text = f"{why} Load the model again to use it."
-        self._notices.post(Note(text, "info", Offer("Load again", self.reload), DRAFTER_TOPIC))
+        text = _("The drafter is downloaded. Load the model again to use it.")
+        self._notices.post(Note(text, "info", Offer(_("Load again"), self.reload), DRAFTER_TOPIC))
 
     def wake(self) -> bool:
         """Whether a model is loaded or on its way; one that was unloaded is loaded again."""
         if self.state == "none" and self.found:
             self.load(self.found.ref)
         elif self.state == "none":
-            text = "No model is loaded. Choose one at the top of the window."
+            text = _("No model is loaded. Choose one at the top of the window.")
             self._notices.post(Note(text, topic=TOPIC))
         return self.state != "none"
 
@@ -153,31 +183,26 @@ class ModelControl(QObject):
         self._bridge.worker.submit(Unload())
         self.changed.emit()
 
-    @property
-    def _drafter(self) -> str:
-        return self._launch_drafter or self._preferences.current.drafter
-
     def _follow_settings(self, before: Settings) -> None:
-        now = self._preferences.current
-        if now.drafter != before.drafter:
-            self._launch_drafter = None
-        if (now.drafter, now.bits, now.kernels) != (before.drafter, before.bits, before.kernels):
+        if self._preferences.current.kernels != before.kernels:
             self.reload()
 
-    def _load_if_present(self, model: str) -> None:
-        self._background.run(
-            partial(find, model, self._drafter, self._preferences.current),
-            partial(self._submit, self._attempt),
-            lambda _missing: None,  # a first launch: the welcome page offers the download
-        )
+    def _find_quietly(self, model: str, then: Callable[[Found], None]) -> None:
+        """For a model that the user did not ask for, so that its absence is no error."""
+        work = partial(find, model, self._launch_drafter, self._preferences.current)
+        self._background.run(work, then, lambda _missing: None)
+
+    def _keep_suspect(self, found: Found) -> None:
+        self._suspect = found
+        self.changed.emit()
 
     def _not_found(self, attempt: int, error: UserError) -> None:
         if attempt != self._attempt:
             return
         self._finding = None
-        offer = None
-        if isinstance(error, NotDownloadedError):
-            offer = Offer("Download", partial(self.download_wanted.emit, error.repo_id, True))
+        offer = self._library_offer
+        if (remedy := remedy_for(error)) and remedy.code == "download":
+            offer = Offer(_("Download"), partial(self.download_wanted.emit, remedy.repo_id, True))
         self._notices.post(Note(str(error), "error", offer, TOPIC))
         self._settle(str(error))
 
@@ -187,7 +212,7 @@ class ModelControl(QObject):
         if self._job is not None:
             self._bridge.worker.cancel(self._job)
         self._finding, self.found, self.info = None, found, None
-        self.progress = ("Loading the model", None)
+        self.progress = (_("Loading the model"), None)
         self._guard.arm(found.ref)
         self._job = self._bridge.submit(Load(found.spec), partial(self._hear, found))
         self.changed.emit()
@@ -207,27 +232,35 @@ class ModelControl(QObject):
                 self._bridge.worker.submit(Unload())  # the model before may still be in memory
             problem = event.message if isinstance(event, events.Failed) else ""
             if problem:
-                self._notices.post(Note(problem, "error", topic=TOPIC))
+                self._notices.post(Note(problem, "error", self._library_offer, TOPIC))
             self._settle(problem)
 
     def _adopt(self, found: Found, info: events.ModelInfo) -> None:
         self.info = info
         self._preferences.update(model=found.ref)
-        texts = [*found.notices, *map(wording.problem, info.problems)]
-        if missing := found.missing_drafter:
-            texts = [text for text in texts if missing.id not in text]  # worded for a terminal
-            advice = f"{self.name} can reply faster with its drafter."
+        if found.missing_drafter:
+            advice = _("{name} can reply faster with its drafter.").format(name=self.name)
             self._notices.post(Note(advice, "info", self.drafter_offer, DRAFTER_TOPIC, 30_000))
-        if texts:
-            self._notices.post(Note("\n".join(texts), topic=TOPIC))
+        for text, remedy in found.notices:
+            offer = Offer(_("Choose a drafter"), self.settings_wanted.emit)
+            if remedy and remedy.code == "download":
+                fetch = partial(self.download_wanted.emit, remedy.repo_id, False)
+                offer = Offer(_("Download drafter"), fetch)
+            self._notices.post(Note(text, offer=offer, topic=DRAFTER_TOPIC))
+        if info.problems:
+            self._notices.post(Note("\n".join(map(wording.problem, info.problems)), topic=TOPIC))
 
     @property
     def drafter_offer(self) -> Offer | None:
         """The download of the drafter that is paired with this model, if it is not on disk."""
         if not (self.found and (drafter := self.found.missing_drafter)):
             return None
-        label = f"Download drafter ({format_size(drafter.download_bytes)})"
+        label = _("Download drafter ({size})").format(size=format_size(drafter.download_bytes))
         return Offer(label, partial(self.download_wanted.emit, drafter.id, False))
+
+    @property
+    def _library_offer(self) -> Offer:
+        return Offer(_("Open the library"), self.library_wanted.emit)
 
     def _settle(self, problem: str) -> None:
         self.changed.emit()

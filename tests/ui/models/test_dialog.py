@@ -2,15 +2,17 @@ import threading
 
 import pytest
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QApplication, QMessageBox
+from PySide6.QtWidgets import QApplication, QLabel, QMessageBox
 
 from app.models import machine
 from tests.models.folders import dflash_files, model_files, write_cached, write_folder
 from tests.ui.finding import click, find, labels
 from tests.ui.models.helpers import (
+    FIELD,
     LARGE,
     PATIENCE_MS,
     SMALL,
+    enter,
     pick_folder,
     wait_for,
     wait_for_words,
@@ -122,7 +124,7 @@ def test_closing_the_app_ends_a_stalled_download(open_dialog, hub, library, qtbo
 def test_tab_goes_down_the_page(open_dialog, cache, qtbot):
     write_cached(cache, SMALL, model_files())
     dialog = open_dialog()
-    find(dialog, "Model id or folder").setFocus()
+    find(dialog, FIELD).setFocus()
     names = []
     for _ in range(6):
         qtbot.keyClick(QApplication.focusWidget(), Qt.Key.Key_Tab)
@@ -133,3 +135,80 @@ def test_tab_goes_down_the_page(open_dialog, cache, qtbot):
         *("Choose a model’s folder", "Delete SmolLM2 135M", "Use SmolLM2 135M"),
         *("Download SmolLM2 360M", "Download SmolLM2 1.7B", "Add folder…"),
     ]
+
+
+def in_sight(dialog, words):
+    """The label with these words, if all of it is on screen."""
+    for label in dialog.findChildren(QLabel):
+        if words in label.text() and label.visibleRegion().boundingRect() == label.rect():
+            return label
+    return None
+
+
+def test_a_search_lists_models_and_downloads_one(open_dialog, hub, library, qtbot):
+    repo = "maker/Qwen3.5-4B-6bit"
+    hub.repos = {repo: model_files(5000, quantization_config={"bits": 6}), SMALL: model_files()}
+    dialog = open_dialog()
+    qtbot.keyClicks(find(dialog, FIELD), "qwen")
+    assert hub.requests == []
+    click(dialog, "Search")
+    wait_for(qtbot, dialog, repo)
+    shown = {"5 kB download  ·  6-bit", "Fits in memory", "Has a drafter"}
+    assert shown <= set(labels(find(dialog, repo)))
+    assert find(dialog, "Download SmolLM2 135M") is None
+    with qtbot.waitSignal(library.use_requested, timeout=PATIENCE_MS) as used:
+        click(dialog, f"Download {repo}")
+    assert used.args == [repo]
+    dialog.show()
+    wait_for(qtbot, dialog, f"Use {repo}")
+    enter(qtbot, dialog, "<b>nothing")
+    wait_for_words(qtbot, dialog, "No model that KFlash Chat can run")
+    click(dialog, "Back to the library")
+    assert find(dialog, "Download SmolLM2 135M")
+
+
+def test_more_results_come_when_asked_for_and_a_failure_keeps_the_first(open_dialog, hub, qtbot):
+    hub.repos = {f"maker/chat-{number}": model_files() for number in range(22)}
+    dialog = open_dialog()
+    enter(qtbot, dialog, "chat")
+    wait_for(qtbot, dialog, "Show more")
+    assert find(dialog, "maker/chat-19") and not find(dialog, "maker/chat-20")
+    hub.refusal = (429, {"RateLimit": '"api";r=0;t=9'}, b"")
+    click(dialog, "Show more")
+    wait_for_words(qtbot, dialog, "Try again in 9 s")
+    hub.refusal = None
+    click(dialog, "Show more")
+    wait_for(qtbot, dialog, "maker/chat-21")
+    assert find(dialog, "maker/chat-0") and not find(dialog, "Show more")
+
+
+@pytest.mark.parametrize(
+    ("typed", "refusal", "words", "button"),
+    [
+        ("maker/absent", None, "has no model maker/absent", "Add a token…"),
+        ("maker/gated", (403, {"X-Error-Code": "GatedRepo"}, b""), "is gated", "Add a token…"),
+        (LARGE, (200, {}, b"<html>"), "sign-in page", "Network settings…"),
+        ("qwen", (404, {}, b""), "offer no search", "Network settings…"),
+    ],
+)
+def test_an_error_is_beside_the_field_and_offers_the_button(
+    open_dialog, hub, library, qtbot, typed, refusal, words, button
+):
+    dialog = open_dialog()
+    dialog.resize(540, 420)
+    hub.refusal = refusal
+    enter(qtbot, dialog, typed)
+    qtbot.waitUntil(lambda: in_sight(dialog, words) is not None, timeout=PATIENCE_MS)
+    assert find(dialog, FIELD).parent().isAncestorOf(in_sight(dialog, words))
+    assert sum(words in label for label in labels(dialog)) == 1
+    with qtbot.waitSignal(library.network_settings_requested):
+        click(dialog, button)
+
+
+def test_a_failed_download_is_scrolled_into_sight(open_dialog, hub, library, qtbot):
+    dialog = open_dialog()
+    dialog.resize(540, 420)
+    hub.refusal = (503, {}, b"")
+    library.download(LARGE)
+    qtbot.waitUntil(lambda: in_sight(dialog, "error 503") is not None, timeout=PATIENCE_MS)
+    assert find(dialog, "SmolLM2 1.7B").isAncestorOf(in_sight(dialog, "error 503"))

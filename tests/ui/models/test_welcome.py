@@ -6,24 +6,21 @@ from app.ui.models.welcome import WelcomePage
 from tests.models.folders import model_files, write_cached, write_folder
 from tests.ui.finding import click, find, labels
 from tests.ui.models.helpers import (
+    FIELD,
     LARGE,
     PATIENCE_MS,
     SMALL,
+    enter,
     pick_folder,
     wait_for,
     wait_for_words,
 )
 
 
-def enter(qtbot, page, text):
-    qtbot.keyClicks(find(page, "Model id or folder"), text)
-    qtbot.keyClick(find(page, "Model id or folder"), Qt.Key.Key_Return)
-
-
 def test_it_offers_two_models_with_their_sizes_and_fetches_nothing(welcome, hub):
     assert {"Recommended", "3.4 GB download"} <= set(labels(find(welcome, "SmolLM2 1.7B")))
     assert {"Quick start", "272 MB download"} <= set(labels(find(welcome, "SmolLM2 135M")))
-    assert hub.fetched == []
+    assert hub.requests == []
 
 
 def test_one_click_downloads_a_model_and_uses_it(welcome, library, hub, qtbot):
@@ -56,7 +53,7 @@ def test_a_failure_is_told_and_can_be_tried_again(welcome, library, hub, qtbot):
     wait_for_words(qtbot, welcome, "error 503")
     hub.refusal, hub.repos[SMALL] = None, model_files()
     with qtbot.waitSignal(library.use_requested, timeout=PATIENCE_MS):
-        click(welcome, "Try again SmolLM2 135M")
+        click(welcome, "Try again to download SmolLM2 135M")
     assert not any("error 503" in label for label in labels(welcome))
 
 
@@ -84,13 +81,6 @@ def test_a_model_is_chosen_by_folder(welcome, library, qtbot, tmp_path):
 
 
 def test_a_wrong_name_gets_a_message_and_is_kept(welcome, qtbot):
-    enter(qtbot, welcome, "<b>nonsense")
-    wait_for_words(qtbot, welcome, "no model or folder called '<b>nonsense'")
-    assert find(welcome, "Model id or folder").text() == "<b>nonsense"
-
-
-def test_an_unknown_id_gets_a_message_that_can_be_dismissed(welcome, qtbot):
-    enter(qtbot, welcome, "maker/absent")
-    wait_for_words(qtbot, welcome, "has no model maker/absent")
-    click(welcome, "Dismiss maker/absent")
-    assert find(welcome, "maker/absent") is None
+    enter(qtbot, welcome, "<b>non/sense")
+    wait_for_words(qtbot, welcome, "no model or folder called '<b>non/sense'")
+    assert find(welcome, FIELD).text() == "<b>non/sense"

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from huggingface_hub import constants
 from safetensors.numpy import save_file
 
 from tests.ui.window.scripted_worker import ScriptedWorker
@@ -13,8 +14,9 @@ def make_model(tmp_path, monkeypatch):
     """Folders that pass for models, on a machine that has no others."""
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "token"))
 
-    def make(name, vocabulary=("a", "b"), **generation):
+    def make(name, vocabulary=("a", "b"), weights=4, **generation):
         folder = tmp_path / "models" / name
         folder.mkdir(parents=True, exist_ok=True)
         config = {"model_type": "llama", "vocab_size": len(vocabulary)}
@@ -22,7 +24,7 @@ def make_model(tmp_path, monkeypatch):
         (folder / "config.json").write_text(json.dumps(config))
         (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
         (folder / "generation_config.json").write_text(json.dumps(generation))
-        save_file({"weight": np.zeros(4, np.float16)}, folder / "model.safetensors")
+        save_file({"weight": np.zeros(weights, np.float16)}, folder / "model.safetensors")
         return str(folder)
 
     return make

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -55,10 +56,22 @@ def test_with_no_model_the_text_stays_in_the_composer(make_model, launch):
     assert user.editor.toPlainText() == "Hello"
 
 
-def test_a_missing_model_is_offered_for_download(make_model, launch):
-    user = launch("someone/missing")
-    user.until(lambda: "someone/missing is not downloaded" in user.banners)
-    assert user.all("Download", user.window.page)
+@pytest.mark.parametrize(
+    ("model", "drafter", "button"),
+    [
+        ("someone/missing", None, "Download"),
+        ("no such thing", None, "Open the library"),
+        ("Alpha", "someone/missing", "Download drafter"),
+        ("Alpha", "no such thing", "Choose a drafter"),
+        ("SmolLM2-1.7B-Instruct", None, "Download drafter (272 MB)"),
+    ],
+)
+def test_trouble_with_a_model_offers_a_button_and_no_command(
+    make_model, launch, model, drafter, button
+):
+    user = launch(make_model(model) if model[0].isupper() else model, drafter=drafter)
+    user.find(button, user.window.page)
+    assert not re.search(r"pull|kflash-chat|--|HF_|`", user.banners)
 
 
 def test_switching_unloading_and_waking(make_model, launch):
@@ -91,6 +104,12 @@ def test_a_model_that_crashed_the_app_is_not_loaded_again_unasked(loading, launc
     user = launch()
     assert "closed while it was loading Alpha" in user.banners
     assert user.session.model.state == "none"
+    user.press("Ctrl+,")
+    dialog = user.dialog()
+    user.until(lambda: "For Alpha" in user.text(dialog))
+    user.pick("Quantization", "4 bits", dialog)
+    assert loaded(user) == []
     user.click("Load anyway")
     user.wait_for_model()
+    assert user.worker.of(Load)[0].spec.bits == "4"
     assert CrashGuard().suspect(print) is None

@@ -5,7 +5,8 @@ from PySide6.QtWidgets import QApplication
 
 from app.engine.jobs import Load
 from app.engine.options import Speculation
-from app.settings import Settings, SettingsFile
+from app.models.network import token_file
+from app.settings import Network, Settings, SettingsFile
 from app.ui.theme import DARK, Themes
 
 
@@ -28,24 +29,47 @@ def test_kflash_changes_mid_reply_with_no_reload_and_is_kept(user, launch):
     assert launch().worker.speculation == Speculation(enabled=False, rows=8)
 
 
-def test_drafters_that_do_not_fit_are_disabled_with_the_reason(make_model, launch):
-    alpha = make_model("Alpha")
+def test_the_drafter_and_the_quantization_are_remembered_for_each_model(make_model, launch):
+    def spec(user):
+        user.wait_for_model()
+        spec = user.worker.of(Load)[-1].spec
+        return spec.target.name, spec.drafter and spec.drafter.name, spec.bits
+
+    alpha, beta = make_model("Alpha", weights=1000), make_model("Beta", weights=1000)
     make_model("Small")
     make_model("Foreign", vocabulary=("x", "y", "z"))
     SettingsFile().store(Settings(model=alpha, model_folders=(str(Path(alpha).parent),)))
     user = launch()
     user.wait_for_model()
     dialog = open_settings(user, "KFlash")
-    box = user.find("Drafter", dialog)
-    user.until(lambda: box.count() == 4)
-    foreign = box.model().item(3)
-    assert foreign.text().startswith("Foreign — ")
-    assert not foreign.isEnabled()
     user.pick("Drafter", "Small", dialog)
-    user.until(lambda: user.worker.of(Load)[-1].spec.drafter)
+    box = user.find("Drafter", dialog)
+    assert [box.itemText(row) for row in range(box.count())][1:] == ["Lookup only", "Small"]
+    user.pick("Quantization", "8 bits", dialog)
+    assert spec(user) == ("Alpha", "Small", "8")
     user.pick("Kernels", "Stock MLX", dialog)
     user.until(lambda: user.worker.of(Load)[-1].spec.kernels == "stock")
-    assert user.worker.of(Load)[-1].spec.drafter.name == "Small"
+    user.session.model.load(beta)
+    assert spec(user) == ("Beta", None, "auto")
+    user.until(lambda: "For Beta" in user.text(dialog) and box.currentText() == "Automatic")
+    user.quit()
+    assert spec(launch(alpha)) == ("Alpha", "Small", "8")
+
+
+def test_a_token_a_mirror_and_a_proxy_are_set_in_the_window(user):
+    user.session.library.network_settings_requested.emit()
+    dialog = user.dialog()
+    user.enter("Token", "hf_example", dialog)
+    assert token_file().read_text() == "hf_example"
+    user.enter("Mirror", "mirror.example", dialog)
+    user.enter("Proxy", "socks://127.0.0.1:1080", dialog)
+    user.enter("Proxy", "ftp://127.0.0.1", dialog)
+    assert "A proxy’s address looks like" in user.find("Proxy", dialog).accessibleDescription()
+    user.click("Remove the token", dialog)
+    assert not token_file().exists()
+    user.quit()
+    kept = Network("https://mirror.example", "socks5://127.0.0.1:1080")
+    assert SettingsFile().load(print).network == kept
 
 
 def test_a_chats_options_beat_the_settings_which_beat_the_models(make_model, launch):

@@ -39,7 +39,7 @@ def test_every_control_has_a_name_and_is_reached_by_tab(user):
     assert_accessible(user.window)
     user.choose("Settings")
     dialog = user.dialog()
-    for page in "KFlash", "Replies", "Appearance", "Local API":
+    for page in "KFlash", "Replies", "Appearance", "Network", "Local API":
         user.click(page, dialog)
         assert_accessible(dialog)
 
