@@ -26,6 +26,7 @@ class PortableChat:
     pinned: bool = False
     options: ChatOptions = field(default_factory=ChatOptions)
     draft: Draft = field(default_factory=Draft)
+    folder: str | None = None  # its name
 
     def branch(self) -> list[PortableMessage]:
         by_id = {message.id: message for message in self.messages}

@@ -1,6 +1,6 @@
 """What the store hands out: plain values that are safe to keep."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from app.engine.events import ReplyStats
@@ -25,6 +25,26 @@ class ChatOptions:
     thinking: bool | None = None
     effort: Effort | None = None
     max_tokens: int | None = None  # the longest reply; 0 is no limit
+    preset: str | None = None  # the name of the preset that they began as
+
+    def with_preset(self, preset: "ChatOptions") -> "ChatOptions":
+        """With all that a preset holds taken from `preset`. Thinking belongs to the chat."""
+        return replace(preset, thinking=self.thinking, effort=self.effort)
+
+
+@dataclass(frozen=True)
+class Preset:
+    id: int
+    name: str
+    options: ChatOptions
+    is_default: bool = False
+
+
+@dataclass(frozen=True)
+class Folder:
+    id: int
+    name: str
+    collapsed: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,6 +55,7 @@ class Chat:
     updated: float
     pinned: bool = False
     options: ChatOptions = field(default_factory=ChatOptions)
+    folder: int | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +68,7 @@ class Reply:
     stats: ReplyStats | None = None
     in_reasoning: bool = False  # the template opened the reasoning, so the text has no first tag
     repeated: bool = False  # it was stopped because it went round in circles
+    edited: bool = False  # the user wrote some of it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +76,7 @@ class SavedMessage(Message):
     """A message with its place in a stored chat."""
 
     id: int
-    parent: int | None
+    parent: int | None  # where another version of it goes; that message may be deleted
     created: float
     reply: Reply | None = None  # set on every assistant's message
     siblings: tuple[int, ...] = ()  # its versions, itself included, oldest first
@@ -68,3 +90,4 @@ class Hit:
     message: int | None  # None: the title matched
     snippet: str
     match: str  # the matching text as it is written there
+    in_name: bool = False  # the name of one of the message's attachments matched

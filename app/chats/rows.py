@@ -53,9 +53,8 @@ def _existing(cursor: sqlite3.Cursor, what: str) -> sqlite3.Row:
 
 def as_chat(row: sqlite3.Row) -> Chat:
     options = decode(ChatOptions, sound(row)["options"])
-    return Chat(
-        row["id"], row["title"], row["created"], row["updated"], bool(row["pinned"]), options
-    )
+    times, pinned = (row["created"], row["updated"]), bool(row["pinned"])
+    return Chat(row["id"], row["title"], *times, pinned, options, row["folder"])
 
 
 def parts_of(
@@ -68,7 +67,7 @@ def reply_of(row: sqlite3.Row) -> Reply | None:
     return decode(Reply, row["reply"]) if row["reply"] else None
 
 
-def insert_chat(db: sqlite3.Connection, chat: PortableChat) -> int:
+def insert_chat(db: sqlite3.Connection, chat: PortableChat, folder: int | None = None) -> int:
     title = tidy_title(chat.title)
     row = checksums.add(
         db,
@@ -79,6 +78,7 @@ def insert_chat(db: sqlite3.Connection, chat: PortableChat) -> int:
         updated=chat.updated,
         pinned=chat.pinned,
         options=encode(chat.options),
+        folder=folder,
     )
     search.add(db, "title_index", row, title)
     return row
@@ -143,21 +143,61 @@ def set_rounds(db: sqlite3.Connection, message: int, packed: bytes) -> None:
 
 
 def draft_of(db: sqlite3.Connection, chat: int) -> Draft:
-    if (row := db.execute("SELECT * FROM drafts WHERE chat = ?", (chat,)).fetchone()) is None:
-        return Draft()
-    stored = json.loads(sound(row)["draft"])
-    attached = Message("user", layout.from_entries(db, chat, "", stored["attachments"]))
-    return Draft(stored["text"], attached.attachments)
+    return _as_draft(db, chat, _stored_draft(db, chat))
 
 
 def set_draft(db: sqlite3.Connection, chat: int, draft: Draft) -> None:
-    if draft.text or draft.attachments:
-        attachments = json.loads(layout.lay_out(db, chat, draft.attachments)[1] or "[]")
-        stored = encode({"text": draft.text, "attachments": attachments})
-        checksums.put(db, "drafts", chat=chat, draft=stored)
+    kept = _stored_draft(db, chat) if chat == NEW_CHAT else {}
+    _store_draft(db, chat, kept | _draft_fields(db, chat, draft))
+    layout.drop_unused_pictures(db, chat)
+
+
+def new_chat_options(db: sqlite3.Connection) -> ChatOptions | None:
+    """What was chosen for the chat that has no message yet. It is kept with that chat's draft."""
+    options = _stored_draft(db, NEW_CHAT).get("options")
+    return decode(ChatOptions, json.dumps(options)) if options else None
+
+
+def set_new_chat_options(db: sqlite3.Connection, options: ChatOptions | None) -> None:
+    _store_draft(db, NEW_CHAT, _stored_draft(db, NEW_CHAT) | {"options": options})
+
+
+def edits_of(db: sqlite3.Connection, chat: int) -> dict[int, Draft]:
+    query = "SELECT edits.* FROM edits CROSS JOIN messages ON id = message WHERE chat = ?"
+    found = map(sound, db.execute(query, (chat,)))
+    return {row["message"]: _as_draft(db, chat, json.loads(row["draft"])) for row in found}
+
+
+def set_edit(db: sqlite3.Connection, message: int, edit: Draft | None) -> None:
+    if found := db.execute("SELECT chat FROM messages WHERE id = ?", (message,)).fetchone():
+        if edit is None:
+            db.execute("DELETE FROM edits WHERE message = ?", (message,))
+        else:
+            stored = encode(_draft_fields(db, found[0], edit))
+            checksums.put(db, "edits", message=message, draft=stored)
+        layout.drop_unused_pictures(db, found[0])
+
+
+def _stored_draft(db: sqlite3.Connection, chat: int) -> dict[str, Any]:
+    row = db.execute("SELECT * FROM drafts WHERE chat = ?", (chat,)).fetchone()
+    return json.loads(sound(row)["draft"]) if row else {"text": "", "attachments": []}
+
+
+def _store_draft(db: sqlite3.Connection, chat: int, fields: dict[str, Any]) -> None:
+    if any(fields.values()):
+        checksums.put(db, "drafts", chat=chat, draft=encode(fields))
     else:
         db.execute("DELETE FROM drafts WHERE chat = ?", (chat,))
-    layout.drop_unused_pictures(db, chat)
+
+
+def _draft_fields(db: sqlite3.Connection, chat: int, draft: Draft) -> dict[str, Any]:
+    attachments = json.loads(layout.lay_out(db, chat, draft.attachments)[1] or "[]")
+    return {"text": draft.text, "attachments": attachments}
+
+
+def _as_draft(db: sqlite3.Connection, chat: int, fields: dict[str, Any]) -> Draft:
+    attached = Message("user", layout.from_entries(db, chat, "", fields["attachments"]))
+    return Draft(fields["text"], attached.attachments)
 
 
 def add_tail(db: sqlite3.Connection, message: int, deltas: Iterable[Part]) -> None:
@@ -183,9 +223,24 @@ def join_tails(db: sqlite3.Connection) -> None:
 
 def erase_chat(db: sqlite3.Connection, chat: int) -> None:
     for row in map(sound, db.execute("SELECT * FROM messages WHERE chat = ?", (chat,))):
-        search.remove(db, "message_index", row["id"], row["text"])
-        if names := attached_names(Message(row["role"], parts_of(db, row))):
-            search.remove(db, "name_index", row["id"], names)
+        _remove_from_search(db, row)
     search.remove(db, "title_index", chat, chat_row(db, chat)["title"])
     db.execute("DELETE FROM chats WHERE id = ?", (chat,))
     set_draft(db, chat, Draft())
+
+
+def erase_message(db: sqlite3.Connection, message: int) -> None:
+    """What followed it now follows its parent. It must not be its chat's leaf."""
+    row = message_row(db, message)
+    query = "SELECT id FROM messages WHERE chat = ? AND parent = ?"
+    for (child,) in db.execute(query, (row["chat"], message)).fetchall():
+        checksums.update(db, "messages", child, parent=row["parent"])
+    _remove_from_search(db, row)
+    db.execute("DELETE FROM messages WHERE id = ?", (message,))
+    layout.drop_unused_pictures(db, row["chat"])
+
+
+def _remove_from_search(db: sqlite3.Connection, row: sqlite3.Row) -> None:
+    search.remove(db, "message_index", row["id"], row["text"])
+    if names := attached_names(Message(row["role"], parts_of(db, row))):
+        search.remove(db, "name_index", row["id"], names)

@@ -57,10 +57,14 @@ CREATE VIRTUAL TABLE title_index USING {_INDEX}
 
 _VERSION_2 = f"""
 ALTER TABLE chats ADD COLUMN folder INTEGER;
+ALTER TABLE chats ADD COLUMN earlier_leaves TEXT;  -- of the branches shown before, latest last
 ALTER TABLE chats ADD COLUMN checksum INTEGER;
+DROP INDEX chats_in_order;
+CREATE INDEX chats_in_order ON chats (deleted, pinned DESC, updated DESC, id DESC, folder);
 ALTER TABLE messages RENAME COLUMN attachments TO layout;
 ALTER TABLE messages ADD COLUMN deleted REAL;
 ALTER TABLE messages ADD COLUMN checksum INTEGER;
+CREATE INDEX deleted_messages ON messages (chat, deleted) WHERE deleted IS NOT NULL;
 ALTER TABLE rounds ADD COLUMN checksum INTEGER;
 ALTER TABLE drafts ADD COLUMN checksum INTEGER;
 CREATE TABLE tails (  -- the end of a growing reply, not yet joined to its row
@@ -85,12 +89,14 @@ CREATE TABLE pictures (
 CREATE TABLE folders (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     name TEXT NOT NULL UNIQUE,
+    collapsed INTEGER,
     checksum INTEGER
 );
 CREATE TABLE presets (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     name TEXT NOT NULL UNIQUE,
     options TEXT NOT NULL,
+    is_default INTEGER,
     checksum INTEGER
 );
 CREATE VIRTUAL TABLE name_index USING {_INDEX}

@@ -1,4 +1,4 @@
-"""Full-text search over titles and messages."""
+"""Full-text search over titles, messages and the names of attachments."""
 
 import re
 import sqlite3
@@ -26,18 +26,30 @@ UNSPACED = re.compile(
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
 _MESSAGES = """
-    SELECT chats.id, title, messages.id, messages.text FROM {source}
-    CROSS JOIN chats ON chats.id = messages.chat WHERE chats.deleted IS NULL {rest}"""
+    SELECT chats.id, title, messages.id, {text} FROM {source}
+    CROSS JOIN chats ON chats.id = messages.chat
+    WHERE chats.deleted IS NULL AND messages.deleted IS NULL {rest}"""
+_MATCHING_NAMES = _MESSAGES.format(
+    text="""(SELECT group_concat(json_extract(value, '$.name'), ', ') FROM json_each(layout)
+        WHERE json_extract(value, '$.type') IN ('file', 'image')), TRUE""",
+    source="name_index(?) CROSS JOIN messages ON messages.id = name_index.rowid",
+    rest="ORDER BY name_index.rowid DESC LIMIT ?",
+)
 _MATCHING_MESSAGES = _MESSAGES.format(
+    text="messages.text, FALSE",
     source="message_index(?) CROSS JOIN messages ON messages.id = message_index.rowid",
     rest="ORDER BY message_index.rowid DESC LIMIT ?",
 )
-_RECENT_MESSAGES = _MESSAGES.format(source="messages", rest="ORDER BY messages.id DESC LIMIT ?")
+_RECENT_MESSAGES = _MESSAGES.format(
+    text="messages.text, FALSE", source="messages", rest="ORDER BY messages.id DESC LIMIT ?"
+)
 _MATCHING_TITLES = """
-    SELECT id, title, NULL, title FROM title_index(?) CROSS JOIN chats ON id = title_index.rowid
+    SELECT id, title, NULL, title, FALSE FROM title_index(?)
+    CROSS JOIN chats ON id = title_index.rowid
     WHERE deleted IS NULL ORDER BY updated DESC LIMIT ?"""
 _RECENT_TITLES = """
-    SELECT id, title, NULL, title FROM chats WHERE deleted IS NULL ORDER BY updated DESC LIMIT ?"""
+    SELECT id, title, NULL, title, FALSE FROM chats
+    WHERE deleted IS NULL ORDER BY updated DESC LIMIT ?"""
 
 
 def add(db: sqlite3.Connection, index: Index, row: int, text: str) -> None:
@@ -52,7 +64,10 @@ def remove(db: sqlite3.Connection, index: Index, row: int, text: str) -> None:
 
 
 def find(db: sqlite3.Connection, query: str, limit: int) -> list[Hit]:
-    """Chats whose title or one of whose messages has every word. Titles first, then the newest."""
+    """Chats with every word in their title, in the names of a message's files, or in a message.
+
+    They come in that order, and the newest first.
+    """
     words = one_line(query[:QUERY_CHARS]).split()
     if not words:
         return []
@@ -63,7 +78,8 @@ def find(db: sqlite3.Connection, query: str, limit: int) -> list[Hit]:
     if exact and expression and not hits:
         hits = _first_of_each_chat(_candidates(db, expression), [], limit)
     return [
-        Hit(chat, title, message, *_snippet(text, words)) for chat, title, message, text in hits
+        Hit(chat, title, message, *_snippet(text, words), bool(in_name))
+        for chat, title, message, text, in_name in hits
     ]
 
 
@@ -88,9 +104,10 @@ def _phrase(word: str) -> str:
 
 def _candidates(db: sqlite3.Connection, expression: str) -> Iterator[sqlite3.Row]:
     if expression:
-        statements, values = (_MATCHING_TITLES, _MATCHING_MESSAGES), [expression, MOST_CANDIDATES]
+        statements = [_MATCHING_TITLES, _MATCHING_NAMES, _MATCHING_MESSAGES]
+        values = [expression, MOST_CANDIDATES]
     else:
-        statements, values = (_RECENT_TITLES, _RECENT_MESSAGES), [MOST_CANDIDATES]
+        statements, values = [_RECENT_TITLES, _RECENT_MESSAGES], [MOST_CANDIDATES]
     return chain.from_iterable(db.execute(statement, values) for statement in statements)
 
 

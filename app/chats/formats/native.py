@@ -56,6 +56,7 @@ class _Chat:
     pinned: bool = False
     options: ChatOptions = field(default_factory=ChatOptions)
     draft: _Draft = field(default_factory=_Draft)
+    folder: str | None = None
 
 
 def write(chats: Iterable[PortableChat], out: IO[bytes]) -> None:
