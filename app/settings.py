@@ -46,6 +46,7 @@ class Settings:
     text_zoom: int = 100  # percent
     remember_text: bool = True  # keep what recycling learns across launches
     tint_drafted: bool = False
+    reduce_motion: bool = False
     model_folders: tuple[str, ...] = ()
     network: Network = Network()
     api_enabled: bool = False

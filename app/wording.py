@@ -64,44 +64,41 @@ def not_speculating(stats: ReplyStats) -> str:
 def why_plain(reason: Reason) -> str:
     return {
         "no_guesses": _("there are no guesses to check"),
-        "costly": _("checking guesses is too slow on this machine"),
+        "costly": _("checking guesses is too slow here"),
         "fixed": _("the tree is fixed at one row"),
         "unsupported": _("this model cannot check guesses"),
     }.get(reason, _("the guesses are too unlikely"))
 
 
 def reason(round_: Round) -> str:
-    """One sentence on why the round had the size that it had."""
+    """Why the round had its size, for the JSON Lines export. It is English in every language."""
     if round_.recorded_reason:
         return round_.recorded_reason
     if round_.reason == "off":
-        return _("KFlash is off: one token a round.")
+        return "KFlash is off: one token a round."
     if round_.reason == "unsupported":
-        return _("This model decodes plainly, without KFlash.")
+        return "This model decodes plainly, without KFlash."
     if not round_.options:  # its tree was dropped from the recording
         return ""
-    size = _("Plain decoding") if round_.rows == 1 else _("{rows} rows").format(rows=round_.rows)
-    return _("{size}: {why}.").format(size=size, why=_why_this_size(round_))
+    size = "Plain decoding" if round_.rows == 1 else f"{round_.rows} rows"
+    return f"{size}: {_why_this_size(round_)}."
 
 
 def _why_this_size(round_: Round) -> str:
     if round_.reason == "fixed":
         best = max(round_.options, key=lambda option: option.score).rows
         if best == round_.rows:
-            return _("the tree size is fixed in settings")
-        return _("the tree size is fixed in settings; the budget would take {rows}").format(
-            rows=best
-        )
+            return "the tree size is fixed in settings"
+        return f"the tree size is fixed in settings; the budget would take {best}"
     if round_.reason == "trial":
-        return _("trying this size to measure what it costs")
+        return "trying this size to measure what it costs"
     if round_.reason == "under_way":
-        return _("this pass was under way before the tree was built")
+        return "this pass was under way before the tree was built"
     if round_.shares:
-        return _("its share of {rows} rows for {replies} replies").format(
-            rows=sum(share.rows for share in round_.shares), replies=len(round_.shares)
-        )
+        rows = sum(share.rows for share in round_.shares)
+        return f"its share of {rows} rows for {len(round_.shares)} replies"
     if len(round_.options) == 1:
-        return _("there are too few guesses for a larger pass")
+        return "there are too few guesses for a larger pass"
     return _trade(round_.options, round_.rows, round_.rate)
 
 
@@ -110,9 +107,9 @@ def _trade(options: tuple[Option, ...], rows: int, rate: float) -> str:
     chosen = next(option for option in options if option.rows == rows)
     if larger := [option for option in options if option.rows > rows]:
         low, high = chosen, max(larger, key=lambda option: option.score)
-        text = _("going to {high} would add {gain:.2f} tokens for {ms:.1f} ms, worth {worth:.2f}")
+        text = "going to {high} would add {gain:.2f} tokens for {ms:.1f} ms, worth {worth:.2f}"
     else:
         low, high = options[-2], chosen
-        text = _("going up from {low} adds {gain:.2f} tokens for {ms:.1f} ms, worth {worth:.2f}")
+        text = "going up from {low} adds {gain:.2f} tokens for {ms:.1f} ms, worth {worth:.2f}"
     gain, ms = high.expected - low.expected, max(0.0, high.cost_ms - low.cost_ms)
     return text.format(low=low.rows, high=high.rows, gain=gain, ms=ms, worth=rate * ms)

@@ -1,10 +1,13 @@
 """What the panel costs: stalls and memory under a flood of rounds, and real decoding speed."""
 
 import argparse
+import gc
 import itertools
 import json
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from statistics import geometric_mean, median
 from time import perf_counter, thread_time
 
@@ -15,7 +18,7 @@ from app.bench.prompts import shipped_prompts
 from app.chats.recording import Recording
 from app.engine.jobs import Task
 from app.engine.options import Sampling
-from app.ui.panel.panel import KFlashPanel
+from app.ui.panel.panel import REFRESH_MS, KFlashPanel
 from app.ui.theme import Themes
 from benchmarks.real_window import MODEL, application, pause, real_window
 from benchmarks.synthetic_rounds import synthetic_rounds
@@ -32,30 +35,29 @@ def flood(seconds: int, hidden: bool) -> None:
     panel.setVisible(not hidden)
     panel.show_reply(recording)
     rounds = itertools.cycle(synthetic_rounds(499))
-    began = last = perf_counter()
-    longest = 0.0
+    gc.freeze()  # as the app does after its first paint
+    began = perf_counter()
 
-    def tick() -> None:
-        nonlocal last, longest
-        now = perf_counter()
-        longest, last = max(longest, now - last), now
-        while len(recording) < (now - began) * ROUNDS_A_SECOND:
+    def feed() -> None:
+        while len(recording) < (perf_counter() - began) * ROUNDS_A_SECOND:
             round_ = next(rounds)
             recording.feed(round_)
             panel.handle(round_)
 
     timer = QTimer(interval=3, timerType=Qt.TimerType.PreciseTimer)
-    timer.timeout.connect(tick)
+    timer.timeout.connect(feed)
     timer.start()
-    pause(1000 * WARM_UP_SECONDS)
-    print(f"Longest stall while the plots were imported and built: {1000 * longest:.0f} ms")
-    longest, busy, memory = 0.0, thread_time(), []
-    for _ in range(5):
-        pause(200 * seconds)
-        memory.append(psutil.Process().memory_info().rss / 2**20)
+    with watching_for_stalls() as stalls:
+        pause(1000 * WARM_UP_SECONDS)
+    print(f"Longest stall while the plots were imported and built: {max(stalls):.0f} ms")
+    busy, memory = thread_time(), []
+    with watching_for_stalls() as stalls:
+        for _ in range(5):
+            pause(200 * seconds)
+            memory.append(psutil.Process().memory_info().rss / 2**20)
     timer.stop()
     print(f"{len(recording):,} rounds, stored in {len(recording.pack()) / 1024:.0f} KB")
-    print(f"Longest stall: {1000 * longest:.1f} ms")
+    print(f"Longest stall: {max(stalls):.1f} ms")
     print(f"UI thread busy: {(thread_time() - busy) / seconds:.1%}")
     print("Memory after each fifth, MB:", *(f"{megabytes:.1f}" for megabytes in memory))
     if not hidden:
@@ -72,7 +74,7 @@ def repaint_ms(panel: KFlashPanel, from_end: int) -> float:
 
 def decoding(model: str, tokens: int, count: int) -> None:
     """The window, with its panel open, against `ask`, taking turns. Both start each reply cold."""
-    ratios = []
+    ratios, longest = [], 0.0
     with real_window(model, (1400, 880)) as driver:
         driver.session.preferences.update(sampling=Sampling())
         driver.chat("Describe how a bicycle pump works.", tokens)
@@ -82,7 +84,31 @@ def decoding(model: str, tokens: int, count: int) -> None:
             shown = driver.chat(text, tokens).stats.decode_tok_s
             ratios.append(shown / alone)
             print(f"{name}: ask {alone:.1f} tok/s, window {shown:.1f} tok/s", flush=True)
+        for name, text in shipped_prompts()[::2][:count]:  # apart, since watching takes time too
+            with watching_for_stalls() as stalls:
+                driver.chat(text, tokens)
+                pause(2 * REFRESH_MS)  # the summary
+            longest = max(longest, *stalls)
+            print(f"{name}: longest stall {max(stalls):.0f} ms", flush=True)
     print(f"The window keeps {geometric_mean(ratios):.1%} of the speed of ask")
+    print(f"The UI thread's longest stall: {longest:.0f} ms")
+
+
+@contextmanager
+def watching_for_stalls() -> Iterator[list[float]]:
+    """The milliseconds between the ticks of a fast timer."""
+    gaps, last = [], perf_counter()
+
+    def tick() -> None:
+        nonlocal last
+        gaps.append(1000 * (perf_counter() - last))
+        last = perf_counter()
+
+    timer = QTimer(interval=3, timerType=Qt.TimerType.PreciseTimer)
+    timer.timeout.connect(tick)
+    timer.start()
+    yield gaps
+    timer.stop()
 
 
 def ask(model: str, text: str, tokens: int) -> float:

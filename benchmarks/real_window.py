@@ -1,5 +1,6 @@
 """The real window with a real model, in a scratch home, for scripts to drive."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -93,6 +94,7 @@ def real_window(model: str, size: tuple[int, int]) -> Iterator[Driver]:
             window.show()
             problems: list[str] = []
             session.model.settled.connect(problems.append)
+            gc.freeze()  # as the app does after its first paint
             session.start(model)
             wait_until(lambda: problems)
             if session.model.state != "ready":

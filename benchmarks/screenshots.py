@@ -1,6 +1,7 @@
 """Makes the pictures of the docs, and the shipped recording, from real replies.
 
-Needs ImageMagick's `convert`. Run it on an idle machine: the pictures show measured speeds.
+Needs ImageMagick's `convert`, and on Linux the Inter font, without which the text is DejaVu.
+Run it on an idle machine: the pictures show measured speeds.
 """
 
 import argparse
@@ -19,13 +20,13 @@ from app.chats.records import Draft
 from app.engine.events import Round
 from app.engine.options import Sampling
 from app.ui.panel.compare import CompareDialog
-from app.ui.panel.panel import REPAINT_MS, SAMPLE
-from app.ui.panel.round_view import RoundView
+from app.ui.panel.panel import REFRESH_MS, SAMPLE
+from app.ui.panel.player import Step
 from benchmarks.real_window import MODEL, Driver, pause, real_window, wait_until
 
-SIZE = 1280, 820
+SIZE = 1320, 880
 SHARPNESS = 2
-FRAME_MS = 200
+FRAME_MS = REFRESH_MS
 
 EARLIER = "Why is the sky blue? Answer in a short paragraph."
 ANIMATED = "Write a Python function that checks whether a number is prime, and explain it briefly."
@@ -75,7 +76,7 @@ def animate(driver: Driver, path: Path) -> None:
     camera.timeout.connect(lambda: frames.append(frame(window, area)))
     camera.start()
     driver.chat(ANIMATED, most_tokens=250)
-    pause(2 * REPAINT_MS)
+    pause(2 * REFRESH_MS)
     camera.stop()
     with TemporaryDirectory() as folder:
         files = [f"{folder}/{number:04}.bmp" for number in range(len(frames))]
@@ -83,7 +84,7 @@ def animate(driver: Driver, path: Path) -> None:
             picture.save(file)
         palette = f"{folder}/palette.gif"
         convert(*files[len(files) // 2 :: 8], "-append", "+dither", "-colors", "127", palette)
-        timed = "-delay", str(FRAME_MS // 10), *files[:-1], "-delay", "200", files[-1]
+        timed = "-delay", str(FRAME_MS // 10), *files[:-1], "-delay", "500", files[-1]
         convert(*timed, "+dither", "-remap", palette, "-layers", "Optimize", str(path))
 
 
@@ -96,17 +97,29 @@ def frame(widget: QWidget, area: QRect) -> QPixmap:
 
 def picture_panel(driver: Driver, out: Path) -> None:
     panel = driver.window.panel_dock.panel
-    panel.player.seek(most_telling(panel.player.recording))
+    view, place = panel.view, most_telling(panel.player.recording)
+    save(panel, out / "panel-summary.png")
+    with TemporaryDirectory() as folder:
+        steps = [Path(folder, f"{step}.png") for step in Step]
+        for step, file in zip(Step, steps, strict=True):
+            panel.player.seek(place, step)
+            pause(REFRESH_MS)
+            save(panel, file, around(panel, view.round, view.round))
+        convert(*map(str, steps), "+append", "-strip", str(out / "panel-steps.png"))
     for theme in "dark", "light":
         driver.session.preferences.update(theme=theme)
         save(driver.window, out / f"window-{theme}.png")
-    view = panel.findChildren(RoundView)[-1]
     save(panel, out / "panel.png")
-    for tab, name in enumerate(("budget", "by-rows", "calibration")):
+    for tab, name in enumerate(("budget", "calibration")):
         view.tabs.setCurrentIndex(tab)
-        top, bottom = view.tabs.geometry().top(), view.reason.geometry().bottom()
-        area = QRect(0, view.y() + top - 8, panel.width(), bottom - top + 14)
-        save(panel, out / f"panel-{name}.png", area)
+        save(panel, out / f"panel-{name}.png", around(panel, view.tabs, view.budget))
+    view.tabs.setCurrentIndex(0)
+
+
+def around(panel: QWidget, first: QWidget, last: QWidget) -> QRect:
+    """The panel's whole width, from one of its parts down to another."""
+    top, bottom = first.mapTo(panel, QPoint()).y(), last.mapTo(panel, last.rect().bottomLeft()).y()
+    return QRect(0, top - 3, panel.width(), bottom - top + 9)
 
 
 def picture_comparison(driver: Driver, path: Path) -> None:
@@ -114,7 +127,7 @@ def picture_comparison(driver: Driver, path: Path) -> None:
     driver.session.conversation.set_draft(Draft(PICTURED))
     driver.window.menu.compare.trigger()
     dialog = driver.window.findChildren(CompareDialog)[-1]
-    wait_until(lambda: not dialog.running)
+    wait_until(lambda: not (dialog.running or dialog.racing))
     save(dialog, path)
     dialog.close()
 
@@ -125,14 +138,14 @@ def most_telling(recording: Recording) -> int:
     def merit(round_: Round) -> tuple[int, bool, int]:
         accepted = len(round_.path) - 1
         counts = accepted, round_.rows - 1 - accepted, len(round_.nodes) - round_.rows
-        shallow = max(node.depth for node in round_.nodes) <= 6 and len(round_.nodes) <= 12
+        shallow = max(node.depth for node in round_.nodes) <= 6 and accepted <= 3
         return sum(count > 0 for count in counts), shallow, sum(min(count, 3) for count in counts)
 
     return max(range(len(recording) - 1), key=lambda place: (merit(recording[place]), place))
 
 
 def save(widget: QWidget, path: Path, area: QRect | None = None) -> None:
-    pause(2 * REPAINT_MS)
+    pause(2 * REFRESH_MS)
     widget.grab(area or widget.rect()).save(str(path), quality=90)
     convert(str(path), "+dither", "-colors", "255", "-strip", f"PNG8:{path}")
 

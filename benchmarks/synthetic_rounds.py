@@ -39,7 +39,10 @@ def synthetic_round(random: Random, index: int, size: int = MAX_ROWS) -> Round:
         Option(n, expected, 55 + 9 * n, n <= 8, expected - _RATE * (55 + 9 * n))
         for n, expected in enumerate(accumulate(node.path_p for node in nodes), 1)
     )
-    own = random.randrange(len(LABELS))
+    # Any token but one that would have been accepted, or that would pass for the end token.
+    taken = {node.token for node in nodes[:rows] if node.parent == path[-1]}
+    taken.add(nodes[path[-1]].token)
+    own = random.choice([token for token in range(len(LABELS)) if token not in taken])
     drafted = "".join(nodes[row].label for row in path[1:])
     return Round(
         job=1,

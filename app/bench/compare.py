@@ -9,7 +9,15 @@ from app import wording
 from app.bench import agreement
 from app.bench.agreement import Agreement
 from app.bench.plan import Case, Mode, Plan
-from app.bench.results import CaseResult, Comparison, Figures, Outcome, WideCheck, mean_figures
+from app.bench.results import (
+    CaseResult,
+    Comparison,
+    Figures,
+    Outcome,
+    Timeline,
+    WideCheck,
+    mean_figures,
+)
 from app.bench.trial import Trial, run_trial
 from app.engine.budget.budget import Budget
 from app.engine.chip import chip_name
@@ -68,6 +76,7 @@ class _Bench:
         modes = self._plan.modes
         figures: dict[Mode, list[Figures]] = {mode: [] for mode in modes}
         agreements: dict[Mode, list[Agreement]] = {mode: [] for mode in modes}
+        timelines: dict[Mode, list[Timeline]] = {mode: [] for mode in modes}
         reference: Trial | None = None
         for repeat, budgets in enumerate(self._budgets):
             order = list(zip(modes, budgets, strict=True))
@@ -77,6 +86,7 @@ class _Bench:
                 trial = self._run(stage, case.prompts, mode, budget, self._plan.max_tokens)
                 reference = reference or trial
                 figures[mode].append(trial.figures)
+                timelines[mode].append(tuple(trial.witnesses[0].timeline))
                 agreements[mode] += self._agreements(reference, trial, mode)
         assert reference is not None
         speeds = {mode: tuple(map(self._speed, figures[mode])) for mode in modes}
@@ -86,6 +96,7 @@ class _Bench:
                 speeds[mode],
                 geometric_mean(speeds[mode]) / geometric_mean(speeds[modes[0]]),
                 agreement.worst(agreements[mode]),
+                tuple(timelines[mode]),
             )
             for mode in modes
         }

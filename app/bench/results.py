@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, replace
 from statistics import fmean, geometric_mean
-from typing import Any
+from typing import Any, NamedTuple
 
 from app.bench.agreement import Agreement, worst
 from app.bench.plan import Plan
@@ -25,6 +25,17 @@ class Figures:
     total_ms: float
 
 
+class Written(NamedTuple):
+    """What one round of a timed run wrote, and when."""
+
+    ms: float  # since the run's first round began
+    tokens: int
+    text: str
+
+
+Timeline = tuple[Written, ...]
+
+
 @dataclass(frozen=True)
 class Outcome:
     """One mode, on one case or over all of them."""
@@ -33,6 +44,7 @@ class Outcome:
     speeds: tuple[float, ...]  # one a repeat: decode_tok_s, or total_tok_s for several at once
     speed_up: float  # against the first mode, which is off
     agreement: Agreement  # with the first reply written with KFlash off
+    timelines: tuple[Timeline, ...] = ()  # one a repeat, of the first prompt
 
     @property
     def speed(self) -> float:
@@ -130,4 +142,5 @@ def _across(outcomes: Sequence[Outcome]) -> Outcome:
         tuple(geometric_mean(speeds) for speeds in repeats),
         geometric_mean(outcome.speed_up for outcome in outcomes),
         worst(outcome.agreement for outcome in outcomes),
+        outcomes[0].timelines,
     )

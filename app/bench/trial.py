@@ -7,7 +7,7 @@ from time import perf_counter
 
 from app import wording
 from app.bench.agreement import Trace
-from app.bench.results import Figures
+from app.bench.results import Figures, Written
 from app.engine.events import Event, Failed, Finished, Notice, ReplyStats, Round
 from app.engine.generation import Request
 from app.engine.jobs import Generate
@@ -24,6 +24,7 @@ class Witness:
     expected: float = 0.0
     pass_ms: float = 0.0  # its part of the passes that it shared
     widest: int = 0
+    timeline: list[Written] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     failure: str | None = None
 
@@ -32,6 +33,8 @@ class Witness:
             self.expected += event.expected
             self.pass_ms += event.total_ms / max(1, len(event.shares))
             self.widest = max(self.widest, event.rows)
+            began = event.wait_ms + (self.timeline[-1].ms if self.timeline else 0.0)
+            self.timeline.append(Written(began + event.total_ms, event.written, event.text))
         elif isinstance(event, Finished):
             self.trace.tokens, self.stats = event.token_ids, event.stats
         elif isinstance(event, Notice):

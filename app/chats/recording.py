@@ -9,7 +9,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from app import wording
 from app.engine.events import (
@@ -25,7 +25,7 @@ from app.engine.events import (
     Share,
     Started,
 )
-from app.engine.figures import Totals
+from app.engine.figures import Totals, is_on, kept_sources
 from app.errors import UserError
 
 FORMAT_VERSION = 2
@@ -43,19 +43,34 @@ _OUTLINE_1 = (
     *("job", "index", "position", "rows", "own_token", "own_label", "tokens", "text"),
     *("drafted_chars", "rule", "rate", "plain_ms", "draft_ms", "verify_ms", "commit_ms"),
 )
-_OUTLINE = (*_OUTLINE_1, "reason", "wait_ms")
+_OUTLINE = (*_OUTLINE_1, "reason", "wait_ms", "sources")
+_TIMES = ("plain_ms", "draft_ms", "verify_ms", "commit_ms", "wait_ms")
 _NOT_EXPORTED = ("wait_ms", "recorded_reason", "deltas")
 
 
 class Figures:
-    """One value a round in each column, for whatever draws or sums the whole reply."""
+    """One value a round in each column, for whatever draws the whole reply."""
 
     def __init__(self) -> None:
-        self.tokens, self.drafted_chars = array("i"), array("i")
+        self.tokens, self.drafted_chars, self.rows = array("i"), array("i"), array("i")
         self.starts = array("i")  # of each round's text, within all the rounds'
         self.expected, self.draft_ms, self.verify_ms = array("f"), array("f"), array("f")
-        # The reply's figures up to and including each round.
-        self.speed, self.tokens_per_round, self.speed_up = array("d"), array("d"), array("d")
+        self.ms = array("f")  # from the end of the round before
+        self.is_on = array("b")
+
+    def speed_since_off(self) -> float:
+        """In tokens a second, since KFlash was last at work. It is 0 while it is."""
+        rounds = len(self.is_on) - 1 - self.is_on.tobytes().rfind(1)
+        ms = sum(self.ms[len(self.ms) - rounds :])
+        return 1000 * rounds / ms if ms else 0.0
+
+
+class _Outline(NamedTuple):
+    """A round without its tree, and what is still wanted from the tree."""
+
+    round: Round
+    expected: float
+    sources: Sequence[str] | None  # of the accepted guesses; None in format 1
 
 
 @dataclass
@@ -74,6 +89,7 @@ class Recording:
         self.reused_tokens = 0
         self.figures = Figures()
         self.totals = Totals()
+        self._stored_speed = 0.0
         self._blocks: list[_Block] = []
         self._block_ends: list[int] = []
         self._tail: list[Round] = []
@@ -99,6 +115,11 @@ class Recording:
             self._opened = number, _decode(self._blocks[number])
         return self._opened[1][offset]
 
+    def stats(self, base: ReplyStats | None = None) -> ReplyStats:
+        """The figures of all its rounds, for the reply's footer and the panel alike."""
+        stats = self.totals.stats(base or ReplyStats())
+        return replace(stats, decode_tok_s=self._stored_speed or stats.decode_tok_s)
+
     def feed(self, event: Event) -> None:
         """Take any event of the reply's job."""
         self.live = not isinstance(event, FinalEvent)
@@ -115,7 +136,10 @@ class Recording:
                 self._add_block(_encode(self._tail))
                 self._tail = []
             self._tail.append(event)
-            self._note(event, event.expected)
+            self._stored_speed = 0.0
+            # With the times as they will be stored, the figures are the same after a restart.
+            times: dict[str, Any] = {name: _shorten(getattr(event, name)) for name in _TIMES}
+            self._note(_Outline(replace(event, **times), event.expected, kept_sources(event)))
         elif isinstance(event, Finished):
             self._add_held_back(event.text)
 
@@ -153,32 +177,36 @@ class Recording:
         return _HEADER.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body), self._start) + body
 
     @classmethod
-    def unpack(cls, data: bytes) -> "Recording":
+    def unpack(cls, data: bytes, stats: ReplyStats | None = None) -> "Recording":
+        """`stats` are the reply's stored ones. Format 1 lacks some of the time in their speed."""
         try:
             recording = cls(_check_header(data))
+            recording._stored_speed = stats.decode_tok_s if stats else 0.0
             for block in _split(data):
-                for round_, expected in _decode_outline(block.outline):
-                    recording._note(round_, expected)
+                outlines = _decode_outline(block.outline)
+                for outline in outlines:
+                    recording._note(outline)
+                if outlines[0].sources is None:
+                    recording.totals.kept_by_source.update(_sources_in_trees(block))
                 recording._add_block(block)
-        except (ValueError, TypeError, struct.error, zlib.error) as error:
+        except (ValueError, TypeError, LookupError, struct.error, zlib.error) as error:
             raise UserError(
                 "This reply's rounds are damaged and cannot be replayed. Its text is not affected."
             ) from error
         return recording
 
-    def _note(self, round_: Round, expected: float) -> None:
-        figures = self.figures
+    def _note(self, outline: _Outline) -> None:
+        (round_, expected, sources), figures = outline, self.figures
         figures.tokens.append(round_.written)
         figures.drafted_chars.append(round_.drafted_chars)
         figures.starts.append(self._text.tell())
         figures.expected.append(expected)
         figures.draft_ms.append(round_.draft_ms)
         figures.verify_ms.append(round_.verify_ms)
-        self.totals.add(round_)
-        stats = self.totals.stats(ReplyStats())
-        figures.speed.append(stats.decode_tok_s)
-        figures.tokens_per_round.append(stats.tokens_per_round)
-        figures.speed_up.append(stats.speed_up)
+        figures.rows.append(round_.rows)
+        figures.is_on.append(is_on(round_))
+        figures.ms.append(round_.wait_ms + round_.total_ms)
+        self.totals.add(round_, sources or ())
         self._text.write(round_.text)
 
     def _add_block(self, block: _Block) -> None:
@@ -221,7 +249,8 @@ def _split(data: bytes) -> Iterator[_Block]:
 def _encode(rounds: Sequence[Round]) -> _Block:
     outline, shapes, numbers = [], [], []
     for round_ in rounds:
-        values = [*(getattr(round_, name) for name in _OUTLINE), round_.expected]
+        fields = {**vars(round_), "sources": kept_sources(round_)}
+        values = [*(fields[name] for name in _OUTLINE), round_.expected]
         outline.append([*map(_shorten, values), round_.shares])
         nodes = [(n.token, n.label, n.parent, n.source, n.agreeing) for n in round_.nodes]
         options = [(option.rows, option.measured) for option in round_.options]
@@ -235,20 +264,30 @@ def _encode(rounds: Sequence[Round]) -> _Block:
     return _Block(zlib.compress(_json(outline)), zlib.compress(_json(shapes) + b"\n" + halves))
 
 
-def _decode_outline(outline: bytes) -> Iterator[tuple[Round, float]]:
+def _decode_outline(outline: bytes) -> list[_Outline]:
     """A reply that was continued after an upgrade holds blocks of both formats."""
+    outlines = []
     for *values, expected, shares in json.loads(zlib.decompress(outline)):
-        names = _OUTLINE_1 if len(values) == len(_OUTLINE_1) else _OUTLINE
-        fields: dict[str, Any] = dict(zip(names, values, strict=True))
+        fields: dict[str, Any] = dict(zip(_OUTLINE, values, strict=False))
+        sources = fields.pop("sources", None)
         fields.setdefault(
             "reason", fields["rule"] if fields["rule"] in get_args(Reason) else "pays"
         )
         fields.update(tokens=tuple(fields["tokens"]), shares=tuple(Share(*s) for s in shares))
-        yield Round(**fields, nodes=(), path=(), options=()), expected
+        outlines.append(_Outline(Round(**fields, nodes=(), path=(), options=()), expected, sources))
+    return outlines
+
+
+def _sources_in_trees(block: _Block) -> list[str]:
+    """Of the accepted guesses. Much quicker than decoding the trees."""
+    if not block.trees:
+        return []
+    shapes = json.loads(zlib.decompress(block.trees).partition(b"\n")[0])
+    return [nodes[row][3] for path, _, nodes, _ in shapes for row in path[1:]]
 
 
 def _decode(block: _Block) -> list[Round]:
-    rounds = [round_ for round_, _ in _decode_outline(block.outline)]
+    rounds = [outline.round for outline in _decode_outline(block.outline)]
     if not block.trees:
         return rounds
     shapes, _, halves = zlib.decompress(block.trees).partition(b"\n")

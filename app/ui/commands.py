@@ -156,9 +156,10 @@ class Commands(QObject):
             if session.model.state != "ready":
                 raise UserError("The comparison needs a loaded model. Choose one, or let it load.")
             sampling = session.prompts.sampling(conversation.options)
-            worker, speculation = session.bridge.worker, session.preferences.current.speculation
+            worker, settings = session.bridge.worker, session.preferences.current
+            options = settings.speculation, settings.reduce_motion
             _open_once(
-                CompareDialog(worker, session.themes, prompt, sampling, self._window, speculation)
+                CompareDialog(worker, session.themes, prompt, sampling, self._window, *options)
             )
 
     def _show_log(self) -> None:

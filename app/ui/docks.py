@@ -1,8 +1,10 @@
 """The two sides of the window: the chats, and the KFlash panel with its link to the engine."""
 
-from PySide6.QtCore import Qt
+from functools import partial
+
+from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QDockWidget, QWidget
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QWidget
 
 from app.engine.jobs import ResetBudget
 from app.ui.actions import Actions
@@ -11,10 +13,13 @@ from app.ui.controls import IconButton
 from app.ui.panel.panel import KFlashPanel
 
 FLOAT_GAP = 16
+LEAST_HEIGHT = 420
 
 
 class SideDock(QDockWidget):
     """Has no title bar of its own; `toggle` shows and hides it."""
+
+    asked = Signal()  # the user has shown or hidden it
 
     def __init__(self, title: str, content: QWidget, toggle: QAction) -> None:
         super().__init__(title)
@@ -22,8 +27,66 @@ class SideDock(QDockWidget):
         self.setWidget(content)
         self.setTitleBarWidget(QWidget(self))
         self.setFeatures(QDockWidget.DockWidgetFeature.DockWidgetClosable)
-        toggle.triggered.connect(self.toggleViewAction().trigger)
+        self._content_width = content.minimumWidth()
+        toggle.triggered.connect(lambda: self.open(self.isHidden()))
         self.toggleViewAction().toggled.connect(toggle.setChecked)
+
+    @property
+    def least_width(self) -> int:
+        """What it takes from the window when it is shown, its separator included."""
+        return 0 if self.isFloating() else self._content_width + 1
+
+    def open(self, shown: bool = True) -> None:
+        self.setVisible(shown)
+        self.asked.emit()
+
+
+class Room(QObject):
+    """Hides docks that a narrow window has no room for, and brings them back when it has.
+
+    The dock that the user asked for last is the last to go. At first that is the panel.
+    """
+
+    def __init__(self, window: QMainWindow, centre: QWidget, *docks: SideDock) -> None:
+        super().__init__(window)
+        self._window = window
+        self._docks = list(reversed(docks))  # the most wanted first
+        self._squeezed: set[SideDock] = set()
+        self._least_width = centre.minimumWidth()
+        window.setMinimumSize(self._least_width, LEAST_HEIGHT)  # less than its layout would allow
+        for dock in docks:
+            dock.asked.connect(partial(self._prefer, dock))
+            dock.topLevelChanged.connect(partial(self._redocked, dock))
+
+    def share(self) -> None:
+        spare = self._window.width() - self._least_width
+        for dock in self._docks:
+            is_wanted = dock in self._squeezed or not dock.isHidden()
+            if is_wanted and dock.least_width > spare:
+                self._squeezed.add(dock)
+                dock.hide()
+            elif is_wanted:
+                spare -= dock.least_width
+                if dock in self._squeezed:
+                    self._squeezed.remove(dock)
+                    dock.show()
+
+    def release(self) -> None:
+        """Shows what was hidden for lack of room, so that a saved layout is the user's own."""
+        while self._squeezed:
+            self._squeezed.pop().show()
+
+    def _redocked(self, dock: SideDock, _floating: bool) -> None:
+        if self._window.isVisible():
+            self._prefer(dock)
+
+    def _prefer(self, dock: SideDock) -> None:
+        self._squeezed.discard(dock)
+        if not dock.isHidden():
+            self._docks.sort(key=lambda each: each is not dock)
+            needed = self._least_width + dock.least_width
+            self._window.resize(max(self._window.width(), needed), self._window.height())
+        self.share()
 
 
 class PanelDock(SideDock):
@@ -45,6 +108,7 @@ class PanelDock(SideDock):
         session.preferences.changed.connect(self._show_settings)
         panel.kflash_toggled.connect(lambda on: session.preferences.update_speculation(enabled=on))
         panel.tint_toggled.connect(lambda on: session.preferences.update(tint_drafted=on))
+        panel.motion_toggled.connect(lambda on: session.preferences.update(reduce_motion=on))
         panel.reset_requested.connect(self._reset_budget)
         panel.compare_requested.connect(actions.compare.trigger)
         self._show_settings()
@@ -71,9 +135,7 @@ class PanelDock(SideDock):
         self.panel.show_reply(self._session.watching.recording)
 
     def _show_settings(self) -> None:
-        settings = self._session.preferences.current
-        self.panel.set_kflash(settings.speculation.enabled)
-        self.panel.set_tint(settings.tint_drafted)
+        self.panel.show_settings(self._session.preferences.current)
 
     def _entertain(self) -> None:
         """While the first model downloads, the panel has only its recording to show."""

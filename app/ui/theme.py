@@ -45,6 +45,7 @@ class Theme:
     font_size: int = 13
     small_font_size: int = 12
     reading_font_size: int = 15  # messages and the composer
+    figure_font_size: int = 26  # the panel's speed-up
     radius: int = 8
     column_width: int = 760
     header_height: int = 52

@@ -1,14 +1,14 @@
 """The main window: the chats, the conversation and the panel, side by side."""
 
 from PySide6.QtCore import QByteArray, Qt, Signal
-from PySide6.QtGui import QCloseEvent, QPaintEvent
+from PySide6.QtGui import QCloseEvent, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QApplication, QMainWindow
 
 from app.ui.actions import Actions
 from app.ui.chat.page import ChatPage
 from app.ui.commands import Commands
 from app.ui.control.session import Session
-from app.ui.docks import PanelDock, SideDock
+from app.ui.docks import PanelDock, Room, SideDock
 from app.ui.library_link import LibraryLink
 from app.ui.sidebar.sidebar import Sidebar
 from app.ui.timers import delayed
@@ -38,6 +38,7 @@ class MainWindow(QMainWindow):
         self.panel_dock = PanelDock(session, actions)
         self.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self.panel_dock)
         self._connect(Commands(session, actions, self))
+        self._room = Room(self, self.page, self._chats_dock, self.panel_dock)
         self._restore_layout()
         self.page.focus_composer()
 
@@ -48,9 +49,14 @@ class MainWindow(QMainWindow):
             self.painted.emit()
             delayed(self, 50, self._finish_opening).start()
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._room.share()
+
     def closeEvent(self, event: QCloseEvent) -> None:
+        geometry = self.saveGeometry()
+        self._room.release()
         self._session.preferences.update(
-            window_geometry=_as_text(self.saveGeometry()), window_layout=_as_text(self.saveState())
+            window_geometry=_as_text(geometry), window_layout=_as_text(self.saveState())
         )
         self.closed.emit()
 
@@ -91,12 +97,12 @@ class MainWindow(QMainWindow):
         self.page.focus_composer()
 
     def _search(self) -> None:
-        self._chats_dock.show()
+        self._chats_dock.open()
         self.sidebar.search.setFocus()
         self.sidebar.search.selectAll()
 
     def _rename(self) -> None:
-        self._chats_dock.show()
+        self._chats_dock.open()
         self.sidebar.rename(self._session.conversation.chat)
 
     def _close_front_window(self) -> None:

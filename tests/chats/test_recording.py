@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -78,6 +79,27 @@ def test_a_long_reply_drops_its_oldest_trees_and_nothing_else(monkeypatch):
     ]
     sizes = [len(round_.nodes) for round_ in kept]
     assert sizes == sorted(sizes) and set(sizes) == {0, 32}
+
+
+def test_the_figures_are_the_same_after_storing_and_after_dropping_trees(monkeypatch):
+    monkeypatch.setattr(module, "TREE_BYTES", 2_000)
+    rounds = synthetic_rounds(100, size=8)
+    live = recorded(rounds)
+    stored = Recording.unpack(live.pack())
+    assert not stored[0].nodes and stored.stats() == live.stats()
+    sources = Counter(r.nodes[row].source for r in rounds for row in r.path[1:])
+    assert stored.totals.kept_by_source == sources and stored.totals.kept == sources.total()
+    assert stored.totals.kept_lengths == Counter(len(r.path) - 1 for r in rounds)
+
+
+def test_the_first_format_keeps_its_footers_speed_and_its_sources():
+    data = Path(__file__).with_name("real-reply-v1.kfr").read_bytes()
+    recording = Recording.unpack(data, ReplyStats(decode_tok_s=12.5))
+    assert recording.stats().decode_tok_s == 12.5
+    sources = Counter(r.nodes[row].source for r in recording for row in r.path[1:])
+    assert recording.totals.kept_by_source == sources != Counter()
+    recording.feed(synthetic_rounds(1)[0])
+    assert recording.stats().decode_tok_s != 12.5
 
 
 def test_json_lines_name_every_field():

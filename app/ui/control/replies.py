@@ -88,7 +88,8 @@ class Replies(QObject):
             return self._last_recorded[1]
         with self._notices.reporting():
             if message.has_rounds and (packed := self._store.rounds(message.id)):
-                self._last_recorded = message.id, Recording.unpack(packed)
+                stats = message.reply.stats if message.reply else None
+                self._last_recorded = message.id, Recording.unpack(packed, stats)
                 return self._last_recorded[1]
         return None
 
@@ -158,7 +159,8 @@ class Replies(QObject):
         error: str = "",
     ) -> None:
         writer, recording = reply.writer, reply.recording
-        stats = finished.stats if finished and finished.token_ids else None
+        # From the recording, which also holds the earlier rounds of a continued reply.
+        stats = recording.stats(finished.stats if finished else None) if len(recording) else None
         repeated = bool(finished and finished.reason == "repeating")
         writer.end(ending, finished.last_deltas if finished else (), stats, error, repeated)
         rounds = recording.pack() if len(recording) else None

@@ -1,9 +1,11 @@
-"""The dialog that times KFlash on against off, on the prompt at hand."""
+"""The dialog that times KFlash on against off, and plays the timed runs side by side."""
 
 from dataclasses import replace
+from gettext import gettext as _
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QDialog, QGridLayout, QProgressBar, QWidget
+from PySide6.QtCore import QElapsedTimer, QTimer, Signal
+from PySide6.QtGui import QTextCursor
+from PySide6.QtWidgets import QDialog, QPlainTextEdit, QProgressBar, QWidget
 
 from app import wording
 from app.bench import agreement
@@ -15,11 +17,66 @@ from app.engine.jobs import Prompt
 from app.engine.options import Sampling, Speculation
 from app.engine.worker import Worker
 from app.ui.controls import STRETCH, ElidedLabel, IconLabel, Label, button, column, row, styled
+from app.ui.panel import words
 from app.ui.theme import Themes
 
 _STEPS = 1000
 _EVEN = 0.03  # a smaller difference is called none
+_TOO_BUSY = 0.15  # repeats further apart than this were disturbed by something else
+_RACE_MS = 2500, 8000  # a shorter or longer race is played at another speed, to take this long
+_FRAME_MS = 33
 _VERDICT_LOOKS = {"identical": ("check", "success"), "fault": ("error", "danger")}
+
+
+class Lane(QWidget):
+    """One side of the race: a bar for each repeat, and the text of the first."""
+
+    def __init__(self, name: str, repeats: int, kind: str = "") -> None:
+        super().__init__()
+        styled(self, "card")
+        self._outcome: Outcome | None = None
+        self._clock, self._result = Label(kind="strong"), Label(kind="caption")
+        self._result.setFixedHeight(34)
+        self.bars = [styled(QProgressBar(maximum=_STEPS), kind) for _repeat in range(repeats)]
+        for number, bar in enumerate(self.bars, 1):
+            bar.setAccessibleName(_("{name}, run {number}").format(name=name, number=number))
+        self.text = styled(QPlainTextEdit(readOnly=True), "bare")
+        self.text.setAccessibleName(name)
+        self.text.document().setDocumentMargin(0)
+        self._written = 0  # rounds whose text is on show
+        heading = row(Label(name, "strong"), STRETCH, self._clock)
+        bars = column(*self.bars, spacing=3)
+        self.setLayout(column(heading, bars, self.text, self._result, spacing=10, margins=14))
+
+    def load(self, outcome: Outcome | None) -> None:
+        self._outcome, self._written = outcome, 0
+        for shown in self.text, self._clock, self._result:
+            shown.clear()
+        for bar in self.bars:
+            bar.reset()
+
+    def show_at(self, ms: float) -> None:
+        """The runs as they stood this long after they began to write."""
+        assert self._outcome is not None
+        timelines, figures = self._outcome.timelines, self._outcome.figures
+        for bar, timeline in zip(self.bars, timelines, strict=True):
+            bar.setMaximum(sum(each.tokens for each in timeline))
+            bar.setValue(sum(each.tokens for each in timeline if each.ms <= ms))
+        if due := [each.text for each in timelines[0][self._written :] if each.ms <= ms]:
+            self._written += len(due)
+            self.text.moveCursor(QTextCursor.MoveOperation.End)
+            self.text.insertPlainText("".join(due))
+        times = (_("{seconds:.2f} s").format(seconds=min(ms, t[-1].ms) / 1000) for t in timelines)
+        self._clock.setText("  ·  ".join(times))
+        if all(timeline[-1].ms <= ms for timeline in timelines):
+            text = _("{speed:.1f} tokens a second\n{tokens:.1f} tokens a pass of {time}")
+            self._result.setText(
+                text.format(
+                    speed=self._outcome.speed,
+                    tokens=figures.tokens_per_round,
+                    time=words.milliseconds(figures.ms_per_round),
+                )
+            )
 
 
 class CompareDialog(QDialog):
@@ -33,32 +90,116 @@ class CompareDialog(QDialog):
         sampling: Sampling,
         parent: QWidget | None = None,
         speculation: Speculation | None = None,
+        reduced_motion: bool = False,
     ) -> None:
         super().__init__(parent)
-        self._worker, self._themes = worker, themes
+        self._worker, self._themes, self._reduced_motion = worker, themes, reduced_motion
         on = Mode("on", replace(speculation or Speculation(), enabled=True))
-        plan = Plan((Case("Your prompt", (prompt,)),), (OFF, on), sampling, ignore_eos=False)
-        self.setWindowTitle("Compare on and off")
-        self.setFixedSize(500, 420)
-        self._title = Label("Comparing on and off…", "title")
-        self._stage = Label("Waiting for the engine", "muted", wrap=True)
-        self._progress = QProgressBar(maximum=_STEPS)
-        self._progress.setAccessibleName("Progress of the comparison")
-        self._close = button("Cancel", self.reject)
-        self._body = column(self._progress, self._stage, spacing=12)
-        asked = ElidedLabel(f"“{' '.join(prompt.messages[-1].text[:300].split())}”", "muted")
-        method = (
-            f"The same prompt and seed, up to {plan.max_tokens} tokens, {plan.repeats} times each "
-            "way in turn. Every run starts with nothing cached."
-        )
-        heading = column(self._title, asked, spacing=4)
-        footer = row(Label(method, "caption", wrap=True), self._close, spacing=20)
-        footer.setStretch(0, 1)
-        self.setLayout(column(heading, STRETCH, self._body, STRETCH, footer, margins=24))
+        case = Case(_("Your prompt"), (prompt,))
+        self._plan = Plan((case,), (OFF, on), sampling, ignore_eos=False)
+        self._comparison: Comparison | None = None
+        self._length_ms, self._pace = 0.0, 1.0
+        self._watch = QElapsedTimer()
+        self._frames = QTimer(self, interval=_FRAME_MS)
+        self._frames.timeout.connect(lambda: self.show_at(self._watch.elapsed() * self._pace))
+        self._make_widgets(" ".join(prompt.messages[-1].text[:300].split()))
         self._heard.connect(self._hear)
         self.finished.connect(self._stop)
+        self._measure()
+
+    def _make_widgets(self, asked: str) -> None:
+        plan = self._plan
+        self.setWindowTitle(_("Compare on and off"))
+        self.setMinimumSize(600, 460)
+        self.resize(680, 540)
+        self._title, self._note = Label(kind="title"), Label(kind="muted", wrap=True)
+        self.lanes = (
+            Lane(_("KFlash off"), plan.repeats, "plain"),
+            Lane(_("KFlash on"), plan.repeats),
+        )
+        self._progress = QProgressBar(maximum=_STEPS)
+        self._progress.setAccessibleName(_("Progress of the comparison"))
+        self._verdict: QWidget | None = None
+        self._status = column(self._progress)
+        status = QWidget()
+        status.setLayout(self._status)
+        status.setMinimumHeight(42)  # the verdict's, so that the lanes stay put when it comes
+        self._replay = button(_("Replay"), self._replay_or_skip)
+        self._again = button(_("Time it again"), self._measure)
+        self._close = button(_("Cancel"), self.reject)
+        method = _("{repeats} runs each way, of up to {tokens} tokens, with nothing cached.")
+        method = method.format(repeats=plan.repeats, tokens=plan.max_tokens)
+        buttons = self._replay, self._again, self._close
+        footer = row(Label(method, "caption", wrap=True), *buttons)
+        footer.setStretch(0, 1)
+        lanes = row(spacing=12)
+        for lane in self.lanes:
+            lanes.addWidget(lane, 1)
+        heading = column(self._title, self._note, spacing=4)
+        prompt = ElidedLabel(f"“{asked}”", "caption")
+        whole = column(heading, prompt, lanes, status, footer, spacing=12, margins=24)
+        whole.setStretchFactor(lanes, 1)
+        self.setLayout(whole)
+
+    @property
+    def racing(self) -> bool:
+        return self._frames.isActive()
+
+    def show_result(self, comparison: Comparison) -> None:
+        self._comparison = comparison
+        outcomes = comparison.overall.modes.values()
+        self._length_ms = max(line[-1].ms for each in outcomes for line in each.timelines)
+        self._pace = self._length_ms / min(max(self._length_ms, _RACE_MS[0]), _RACE_MS[1])
+        self._race()
+        if self._reduced_motion:
+            self.show_at(self._length_ms)
+
+    def show_at(self, ms: float) -> None:
+        for lane in self.lanes:
+            lane.show_at(ms)
+        if ms >= self._length_ms and self._comparison is not None:
+            self._frames.stop()
+            self._say(*_conclusion(*self._comparison.overall.modes.values()))
+            self._replay.setText(_("Replay"))
+            found = self._comparison.agreement
+            icon = IconLabel(self._themes, *_VERDICT_LOOKS.get(found.verdict, ("info", "warning")))
+            card = styled(QWidget(), "error" if found.verdict == "fault" else "chip")
+            card.setLayout(row(icon, Label(agreement.describe(found), wrap=True), margins=12))
+            self._show_verdict(card)
+
+    def _measure(self) -> None:
         self.running = True
-        self._job = worker.submit(comparison_task(plan), self._relay)
+        self._frames.stop()
+        self._say(_("Timing KFlash off and on…"), _("Waiting for the engine"))
+        for lane in self.lanes:
+            lane.load(None)
+        self._show_verdict(None)
+        self._progress.reset()
+        self._progress.show()
+        self._again.hide()
+        self._replay.hide()
+        self._close.setText(_("Cancel"))
+        self._job = self._worker.submit(comparison_task(self._plan), self._relay)
+
+    def _race(self) -> None:
+        assert self._comparison is not None
+        for lane, outcome in zip(self.lanes, self._comparison.overall.modes.values(), strict=True):
+            lane.load(outcome)
+        note = _("The timed runs, played together from their first token.")
+        if abs(self._pace - 1) > 0.01:
+            note = _("The timed runs, played together from their first token at {pace:.2g}× speed.")
+        self._say(_("Off against on"), note.format(pace=self._pace))
+        self._show_verdict(None)
+        self._replay.setText(_("Skip"))
+        self._replay.show()
+        self._watch.start()
+        self._frames.start()
+
+    def _replay_or_skip(self) -> None:
+        if self.racing:
+            self.show_at(self._length_ms)
+        else:
+            self._race()
 
     def _relay(self, event: Event) -> None:
         if self.running:
@@ -66,58 +207,43 @@ class CompareDialog(QDialog):
 
     def _stop(self) -> None:
         self.running = False
+        self._frames.stop()
         self._worker.cancel(self._job)
 
     def _hear(self, event: Event) -> None:
         if isinstance(event, Progress):
-            self._stage.setText(wording.stage(event.stage))
+            self._note.setText(wording.stage(event.stage))
             self._progress.setValue(round((event.fraction or 0) * _STEPS))
         elif isinstance(event, Done) and isinstance(event.result, Comparison):
-            self._stage.hide()
-            self._show_result(event.result)
+            self.show_result(event.result)
         elif isinstance(event, Failed | Cancelled):
-            self._title.setText("The comparison did not finish")
-            self._stage.setText(event.message if isinstance(event, Failed) else "It was stopped.")
+            cause = event.message if isinstance(event, Failed) else _("It was stopped.")
+            self._say(_("The comparison did not finish"), cause)
         if isinstance(event, FinalEvent):
             self.running = False
             self._progress.hide()
-            self._close.setText("Close")
+            self._again.show()
+            self._close.setText(_("Close"))
 
-    def _show_result(self, comparison: Comparison) -> None:
-        off, on = comparison.overall.modes.values()
-        if abs(on.speed_up - 1) <= _EVEN:
-            self._title.setText("KFlash made no clear difference here")
-        else:
-            self._title.setText(f"KFlash ran at {on.speed_up:.2f}× the speed")
-        grid = QGridLayout()
-        grid.setHorizontalSpacing(12)
-        grid.setVerticalSpacing(4)
-        grid.setColumnStretch(1, 1)
-        for line, (name, outcome) in enumerate((("Off", off), ("On", on))):
-            bar = styled(QProgressBar(maximum=_STEPS), f"bar-{name.lower()}")
-            bar.setValue(round(_STEPS * outcome.speed / max(off.speed, on.speed)))
-            bar.setAccessibleName(f"KFlash {name.lower()}: {outcome.speed:.1f} tokens a second")
-            speed = Label(f"{outcome.speed:.1f} tok/s", "strong")
-            grid.addWidget(Label(name, "strong"), 3 * line, 0)
-            grid.addWidget(bar, 3 * line, 1)
-            grid.addWidget(speed, 3 * line, 2, Qt.AlignmentFlag.AlignRight)
-            grid.addWidget(Label(_details(outcome), "caption"), 3 * line + 1, 1, 1, 2)
-            grid.setRowMinimumHeight(3 * line + 2, 6)
-        self._body.addLayout(grid)
-        self._body.addWidget(self._verdict(comparison.agreement))
+    def _say(self, title: str, note: str) -> None:
+        self._title.setText(title)
+        self._note.setText(note)
 
-    def _verdict(self, found: agreement.Agreement) -> QWidget:
-        icon = IconLabel(self._themes, *_VERDICT_LOOKS.get(found.verdict, ("info", "warning")))
-        card = styled(QWidget(), "error" if found.verdict == "fault" else "chip")
-        card.setLayout(row(icon, Label(agreement.describe(found), wrap=True), margins=12))
-        return card
+    def _show_verdict(self, card: QWidget | None) -> None:
+        if self._verdict is not None:
+            self._verdict.hide()
+            self._verdict.deleteLater()
+        self._verdict = card
+        if card is not None:
+            self._status.addWidget(card)
 
 
-def _details(outcome: Outcome) -> str:
-    figures = outcome.figures
-    return (
-        f"{figures.tokens_per_round:.2f} tokens a round in {figures.ms_per_round:.0f} ms · "
-        f"repeats {outcome.spread:.0%} apart\n"
-        f"First token after {figures.ttft_ms / 1000:.2f} s, last after "
-        f"{figures.total_ms / 1000:.1f} s"
-    )
+def _conclusion(off: Outcome, on: Outcome) -> tuple[str, str]:
+    spread = max(off.spread, on.spread)
+    if spread > _TOO_BUSY:
+        note = _("Runs that should match were {spread:.0%} apart. Let other programs finish first.")
+        return _("The machine was too busy to tell"), note.format(spread=spread)
+    note = _("Repeated runs were {spread:.0%} apart.").format(spread=spread)
+    if abs(on.speed_up - 1) <= max(_EVEN, spread):
+        return _("KFlash made no clear difference here"), note
+    return _("KFlash was {ratio:.2f}× as fast").format(ratio=on.speed_up), note

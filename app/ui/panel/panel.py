@@ -1,34 +1,39 @@
 """The KFlash panel: engine events in, the user's wishes out as signals."""
 
+from collections.abc import Callable, Iterator
+from gettext import gettext as _
+from importlib import import_module
+from pathlib import Path
+from threading import Thread
+from time import perf_counter
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6 import QtCore, QtGui, QtWidgets
+from PySide6.QtCore import QBuffer, Qt, QTimer, Signal
 from PySide6.QtGui import QHideEvent, QKeyEvent, QShowEvent
-from PySide6.QtWidgets import QLayout, QSizePolicy, QWidget
+from PySide6.QtWidgets import QFileDialog, QMenu, QMessageBox, QSizePolicy, QToolButton, QWidget
 
 from app import paths, wording
 from app.chats.recording import Recording
-from app.engine.events import Acceptance, Calibrated, Event, Loaded, Round, Unloaded
-from app.ui.controls import ElidedLabel, Label, column, row, styled
-from app.ui.panel import exports, words
-from app.ui.panel.figures import Figures
-from app.ui.panel.header import Header
-from app.ui.panel.pages import IdlePage, MessagePage
-from app.ui.panel.player import Mode, Player
-from app.ui.panel.transport import Transport
+from app.engine.events import Acceptance, Calibrated, Event, Loaded, Unloaded
+from app.settings import Settings
+from app.stored import write_atomically
+from app.ui.controls import STRETCH, ElidedLabel, IconButton, Label, Switch, column, row, styled
+from app.ui.panel.drawing import Scroller
+from app.ui.panel.introduction import Introduction
+from app.ui.panel.player import Player
 from app.ui.theme import Themes
+from app.ui.timers import delayed
 
 if TYPE_CHECKING:
-    from app.ui.panel.round_view import RoundView
-    from app.ui.panel.strip import Strip
+    from app.ui.panel.reply_view import ReplyView
 
 SAMPLE = "sample-reply.kfr"
-SAMPLE_NOTE = "A real reply by SmolLM2 1.7B, replayed slowly"
-REPAINT_MS = 250  # painting takes its time from decoding, which runs on the same cores
-_REPAINT_BESIDE_GPU_MS = 80
-_BUILD_DELAY_MS = 400  # after the first paint, while the model loads
+REFRESH_MS = 275  # of the totals and the strip; painting takes its time from decoding
+LOAD_STEP_MS = 5
+_SLICE_SECONDS = 0.008
 
-_STEP_KEYS = {
+_SKIP_KEYS = {
     Qt.Key.Key_Left: -1,
     Qt.Key.Key_Right: 1,
     Qt.Key.Key_PageUp: -10,
@@ -39,30 +44,24 @@ _STEP_KEYS = {
 class KFlashPanel(QWidget):
     kflash_toggled = Signal(bool)
     tint_toggled = Signal(bool)
+    motion_toggled = Signal(bool)  # True for reduced motion
     reset_requested = Signal()
     compare_requested = Signal()
 
     def __init__(self, themes: Themes, parent: QWidget | None = None) -> None:
         super().__init__(parent)
         self._themes = themes
-        self._on = True
-        self._refusal: str | None = None
+        self._refusal = ""
         self._learned: tuple[Acceptance, ...] = ()
-        self._nothing = Recording()
         self._sample: Recording | None = None
-        self._drawn: object = None
-        self._plots: tuple[RoundView, Strip] | None = None
-        self._plots_theme = themes.current
+        self.view: ReplyView | None = None  # until pyqtgraph has been imported
         self.player = Player(self)
-        self.player.load(self._nothing)
-        self._repaint_ms = REPAINT_MS
-        self._timer = QTimer(self, singleShot=True)
-        self._timer.timeout.connect(self.refresh)
-        self._builder = QTimer(self, singleShot=True, interval=_BUILD_DELAY_MS)
-        self._builder.timeout.connect(self._build_plots)
+        self.player.moved.connect(self._refresh_soon)
+        self._timer = delayed(self, REFRESH_MS, self.refresh)
+        self._loading = self._load_view()
+        self._loader = QTimer(self, interval=LOAD_STEP_MS)
+        self._loader.timeout.connect(lambda: next(self._loading, None))
         self._make_widgets()
-        self.player.moved.connect(self._refresh_now)
-        themes.changed.connect(self._restyle)
 
     def handle(self, event: Event) -> None:
         """Any event of any job. A reply's own events reach the panel through its recording."""
@@ -70,88 +69,76 @@ class KFlashPanel(QWidget):
             self._learned = event.acceptance
         elif isinstance(event, Loaded):
             refusal = event.model.tree_refusal
-            self._refusal = wording.problem(refusal) if refusal else None
-            on_gpu = event.model.kernels == "metal"
-            self._repaint_ms = _REPAINT_BESIDE_GPU_MS if on_gpu else REPAINT_MS
+            self._refusal = wording.problem(refusal) if refusal else ""
         elif isinstance(event, Unloaded):
-            self._refusal, self._learned = None, ()
+            self._refusal, self._learned = "", ()
         if not self._timer.isActive() and self.isVisible():
-            self._timer.start(self._repaint_ms)
+            self._timer.start(REFRESH_MS)
 
     def show_reply(self, recording: Recording | None) -> None:
         if recording is None and self.player.recording is self._sample and self.player.moving:
             return  # an empty chat does not interrupt the sample
-        recording = self._nothing if recording is None else recording
         if recording is not self.player.recording:
-            self.player.load(recording)
+            self.player.load(Recording() if recording is None else recording)
+            if recording is not None and not len(recording):
+                self._timer.start(REFRESH_MS)  # about to start: do not flash the introduction
 
     def show_character(self, offset: int) -> None:
+        self._about.setChecked(False)
         self.player.seek(self.player.recording.round_at(offset))
 
+    def show_settings(self, settings: Settings) -> None:
+        self._switch.setChecked(settings.speculation.enabled)
+        self._tint.setChecked(settings.tint_drafted)
+        self._motion.setChecked(settings.reduce_motion)
+        self.player.reduced_motion = settings.reduce_motion
+        self._refresh_soon()
+
     def play_sample(self) -> None:
+        self._about.setChecked(False)
         self._sample = Recording.unpack(paths.asset(SAMPLE).read_bytes())
         self.player.load(self._sample)
         self.player.replay()
 
-    def set_kflash(self, on: bool) -> None:
-        self._on = on
-        self._header.switch.setChecked(on)
-        self._refresh_now()
-
-    def set_tint(self, on: bool) -> None:
-        self._header.tint.setChecked(on)
-
     def add_header_button(self, button: QWidget) -> None:
-        self._header.add_button(button)
-
-    def export_rounds(self) -> None:
-        if len(self.player.recording):
-            exports.export_rounds(self, self.player.recording)
-
-    def export_image(self) -> None:
-        exports.export_image(self)
+        self._header.addWidget(button)
 
     def refresh(self) -> None:
-        """Draw the player's round, unless nothing that shows has changed."""
-        player, recording = self.player, self.player.recording
-        state = (
-            *(recording, len(recording), recording.live, recording.prefill),
-            *(player.place, player.mode, player.speed, self._on, self._refusal, self._learned),
-        )
-        if not self.isVisible() or state == self._drawn:
+        if not self.isVisible():
             return
-        self._drawn, player.shown = state, player.place
-        reading = recording.prefill is not None and player.mode is Mode.FOLLOWING
-        round_ = recording[player.place] if len(recording) and not reading else None
-        page = self._choose_page(round_)
-        round_view, strip = self._plots or (None, None)
-        for each in self._idle, self._message, round_view:
-            if each is not None:
-                each.setVisible(each is page)
-        for part in self._figures, strip, self._transport:
-            if part is not None:
-                part.setVisible(round_ is not None)
-        self._header.export_rounds.setEnabled(len(recording) > 0)
-        self._sample_note.setVisible(recording is self._sample)
-        summary = self._message.summary if page is self._message else "No reply yet."
-        if round_ is not None:
-            summary = self._draw_round(round_, page is round_view) or summary
-        self.setAccessibleDescription(summary)
+        self.player.catch_up()
+        self._timer.stop()
+        recording = self.player.recording
+        has_reply = len(recording) > 0 or recording.live
+        introducing = self._about.isChecked() or not has_reply
+        self._export.setEnabled(len(recording) > 0)
+        self._about.setVisible(has_reply)
+        self._sample_note.setVisible(recording is self._sample and not introducing)
+        if self.view is not None and introducing:
+            self.view.hide()
+        self._introduction.setVisible(introducing)
+        if introducing:
+            self._introduction.show_status(self._status(has_reply), has_reply)
+            self.setAccessibleDescription(self._status(has_reply))
+        elif self.view is not None:
+            self.view.show()
+            self.setAccessibleDescription(self.view.refresh(self._learned))
 
     def showEvent(self, event: QShowEvent) -> None:
         self.player.set_running(True)
-        self._builder.start()
+        if self.view is None:
+            self._loader.start()
         self.refresh()
 
     def hideEvent(self, event: QHideEvent) -> None:
         self.player.set_running(False)
-        self._builder.stop()
+        self._loader.stop()
         self._timer.stop()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key = Qt.Key(event.key())
-        if key in _STEP_KEYS:
-            self.player.step(_STEP_KEYS[key])
+        if key in _SKIP_KEYS:
+            self.player.skip(_SKIP_KEYS[key])
         elif key == Qt.Key.Key_Home:
             self.player.seek(0)
         elif key == Qt.Key.Key_End:
@@ -161,105 +148,124 @@ class KFlashPanel(QWidget):
         else:
             event.ignore()
 
-    def _choose_page(self, round_: Round | None) -> QWidget:
-        recording = self.player.recording
-        if round_ is not None:
-            round_view, _ = self._build_plots()
-            if round_.rule == "off":
-                self._message.show_off(still_off=not self._on)
-            elif round_.rule == "unsupported":
-                self._message.show_unsupported(self._refusal or wording.reason(round_))
-            elif not round_.nodes:
-                self._message.show_dropped(round_.text)
-            else:
-                return round_view
-        elif recording.prefill is not None:
-            self._message.show_prefill(recording.prefill, recording.reused_tokens)
-        elif self._refusal:
-            self._message.show_unsupported(self._refusal)
-        elif not self._on:
-            self._message.show_off(still_off=True)
-        else:
-            return self._idle
-        return self._message
+    def _status(self, has_reply: bool) -> str:
+        if self._refusal:
+            return self._refusal
+        if not self._switch.isChecked():
+            return _("KFlash is off, so the model writes one token a pass.")
+        return "" if has_reply else _("Send a message to watch it here.")
 
-    def _draw_round(self, round_: Round, with_tree: bool) -> str:
-        """Returns the round's summary, if it has a tree."""
-        recording, place = self.player.recording, self.player.place
-        round_view, strip = self._build_plots()
-        self._figures.show_round(recording, place)
-        self._transport.refresh()
-        strip.show_rounds(recording.figures, place)
-        if not with_tree:
-            return ""
-        round_view.show_round(recording, place, self._learned)
-        position = self._transport.position.text()
-        return f"{position}. {words.story(round_)} {wording.reason(round_)} {self._figures.summary}"
-
-    def _refresh_now(self) -> None:
+    def _refresh_soon(self) -> None:
         self._timer.start(0)  # several changes in one turn of the event loop draw once
 
-    def _redraw(self) -> None:
-        self._drawn = None
-        self.refresh()
+    def _load_view(self) -> Iterator[None]:
+        """One step at each tick of the loader."""
+        yield from _import_plots()
+        from app.ui.panel.reply_view import ReplyView
 
-    def _build_plots(self) -> "tuple[RoundView, Strip]":
-        if self._plots is None:
-            from app.ui.panel.round_view import RoundView
-            from app.ui.panel.strip import Strip
-
-            theme = self._plots_theme = self._themes.current
-            round_view = RoundView(theme, self.reset_requested.emit, self._redraw)
-            strip = Strip(theme)
-            round_view.tree.handled.connect(self.player.pause)
-            strip.scrubbed.connect(self.player.seek)
-            strip.explained.connect(round_view.reason.note)
-            at = self._column.indexOf(self._transport)
-            for widget, stretch in (strip, 0), (round_view, 1):
-                widget.hide()
-                self._column.insertWidget(at, widget, stretch)
-            self._plots = round_view, strip
-        return self._plots
-
-    def _restyle(self) -> None:
-        """Plots take their colours when they are built, so a new theme builds them again."""
-        if self._plots is None or self._plots_theme is self._themes.current:
-            return
-        old, self._plots = self._plots, None
-        for widget in old:
-            widget.hide()
-            widget.deleteLater()
-        self._build_plots()[0].tabs.setCurrentIndex(old[0].tabs.currentIndex())
-        self._redraw()
+        view = ReplyView(self._themes, self.player)
+        view.hide()
+        self._pages.addWidget(view, 1)
+        yield from view.build()
+        self.view = view
+        self._loader.stop()
+        self._timer.start(self._loader.interval())
 
     def _make_widgets(self) -> None:
         styled(self, "side")
-        self.setAccessibleName("KFlash panel")
+        self.setAccessibleName(_("KFlash panel"))
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
-        self.setMinimumSize(340, 480)
+        self.setMinimumSize(360, 300)
+        note = ElidedLabel(_("A real reply by SmolLM2 1.7B, replayed slowly"), "caption")
+        note.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         self._sample_note = QWidget()
-        note = Label("Recording", "badge"), ElidedLabel(SAMPLE_NOTE, "caption")
-        note[1].setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
-        self._sample_note.setLayout(row(*note))
-        self._figures = Figures()
-        self._header = self._make_header()
-        self._idle = IdlePage(self._themes, self.play_sample)
-        self._message = MessagePage(self._themes, lambda: self.kflash_toggled.emit(True))
-        for page in self._idle, self._message:
-            page.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        self._transport = Transport(self._themes, self.player)
-        parts = self._sample_note, self._figures, self._idle, self._message, self._transport
-        self._column = column(*parts, spacing=8, margins=(16, 0, 16, 8))
-        whole = column(self._header, self._column, spacing=0)
-        whole.setSizeConstraint(QLayout.SizeConstraint.SetNoConstraint)  # the same on every page
-        self.setLayout(whole)
+        self._sample_note.setLayout(
+            row(Label(_("Recording"), "badge"), note, margins=(16, 0, 16, 8))
+        )
+        self._sample_note.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
+        header = self._make_header()
+        self._introduction = Introduction(self._themes, self.play_sample, self._about.click)
+        self._pages = column(self._sample_note, self._introduction, spacing=0)
+        pages = QWidget()
+        pages.setLayout(self._pages)
+        body = Scroller(pages)  # scrolls only where the panel is too short for its parts
+        body.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setLayout(column(header, body, spacing=0))
 
-    def _make_header(self) -> Header:
-        header = Header(self._themes)
-        header.switch.clicked.connect(self.kflash_toggled)
-        header.compare.clicked.connect(self.compare_requested)
-        header.tint.triggered.connect(self.tint_toggled)
-        header.export_rounds.triggered.connect(self.export_rounds)
-        header.export_image.triggered.connect(self.export_image)
-        header.reset.triggered.connect(self.reset_requested)
+    def _make_header(self) -> QWidget:
+        themes = self._themes
+        self._switch = Switch(themes, "KFlash", checked=True)
+        self._switch.setToolTip(_("Takes effect at the next round, even in the middle of a reply"))
+        self._switch.clicked.connect(self.kflash_toggled)
+        self._about = IconButton(themes, "info", _("How KFlash works"))
+        self._about.setCheckable(True)
+        self._about.toggled.connect(self._refresh_soon)
+        compare = IconButton(themes, "chart", _("Compare on and off"))
+        compare.clicked.connect(self.compare_requested)
+        menu = QMenu(self)
+        self._tint = menu.addAction(_("Tint drafted text"))
+        self._motion = menu.addAction(_("Reduce motion"))
+        for option, signal in (self._tint, self.tint_toggled), (self._motion, self.motion_toggled):
+            option.setCheckable(True)
+            option.triggered.connect(signal)
+        menu.addSeparator()
+        self._export = menu.addAction(_("Export rounds as JSON Lines…"), self._export_rounds)
+        menu.addAction(_("Save the view as PNG…"), self._export_image)
+        menu.addSeparator()
+        menu.addAction(_("Reset what was learned"), self.reset_requested.emit)
+        more = IconButton(themes, "more", _("More about KFlash"))
+        more.setMenu(menu)
+        more.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        items = Label("KFlash", "title"), 6, self._switch, STRETCH, self._about, compare, more
+        self._header = row(*items, spacing=2, margins=(16, 0, 10, 0))
+        header = QWidget()
+        header.setLayout(self._header)
+        header.setFixedHeight(themes.current.header_height)
         return header
+
+    def _export_rounds(self) -> None:
+        lines = self.player.recording.json_lines()
+
+        def content() -> bytes:
+            return "".join(lines).encode(errors="backslashreplace")
+
+        self._save(_("Export rounds"), "kflash-rounds.jsonl", _("JSON Lines (*.jsonl)"), content)
+
+    def _export_image(self) -> None:
+        picture = QBuffer()
+        self.grab().save(picture, "PNG")  # now, before a live reply moves on
+        content = bytes(picture.data().data())
+        self._save(_("Save the view"), "kflash-panel.png", _("PNG image (*.png)"), lambda: content)
+
+    def _save(self, title: str, name: str, kinds: str, content: Callable[[], bytes]) -> None:
+        chosen = QFileDialog.getSaveFileName(self, title, str(Path.home() / name), kinds)[0]
+        if not chosen:
+            return
+        try:
+            write_atomically(Path(chosen), content())
+        except OSError as error:
+            text = _("Could not save {path}: {cause}. Choose another folder.")
+            text = text.format(path=chosen, cause=error.strerror)
+            box = QMessageBox(QMessageBox.Icon.Warning, title, text, parent=self)
+            box.setTextFormat(Qt.TextFormat.PlainText)
+            box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            box.open()
+
+
+def _import_plots() -> Iterator[None]:
+    """Imports pyqtgraph without holding up the window. Each step takes a few milliseconds.
+
+    pyqtgraph touches every Qt class, and PySide builds a class when it is first touched. That is
+    done here, on the UI thread, so that the UI never meets a class that is half built.
+    """
+    began = perf_counter()
+    for module in QtCore, QtGui, QtWidgets:
+        for name in dir(module):
+            getattr(module, name)
+            if perf_counter() - began > _SLICE_SECONDS:
+                yield
+                began = perf_counter()
+    importer = Thread(target=import_module, args=["app.ui.panel.reply_view"], name="plots")
+    importer.start()
+    while importer.is_alive():
+        yield

@@ -1,178 +1,233 @@
-"""A round's candidate tree, which can be zoomed, panned and pointed at."""
+"""A round's tree of guesses. Its boxes keep one size and one grid, whatever the round holds."""
 
-import pyqtgraph as pg
-from PySide6.QtCore import QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainterPath
-from PySide6.QtWidgets import QGraphicsPathItem
+from gettext import gettext as _
+from typing import NamedTuple
 
-from app.engine.events import Round
-from app.engine.tree.shape import Tree
-from app.ui.panel import tree_layout, words
-from app.ui.panel.chart import Canvas, Texts, pen
-from app.ui.panel.node_item import NodeFonts, NodeItem
-from app.ui.panel.tree_layout import HEADING, MARGIN, Box, Layout, State
-from app.ui.theme import Theme
+from PySide6.QtCore import QPointF, QRectF, QSize, Qt, Signal
+from PySide6.QtGui import QFocusEvent, QKeyEvent, QMouseEvent, QPen
 
-_DIMMED = 0.35
-_SCALE_STEPS = 25  # Qt draws its glyphs afresh for every new scale
-_ZOOM_STEP = 1.25
-_LARGEST_ZOOM = 3.0
-_PAN_STEP = 40
-_PAN_KEYS = {
-    Qt.Key.Key_Left: (-1, 0),
-    Qt.Key.Key_Right: (1, 0),
-    Qt.Key.Key_Up: (0, -1),
-    Qt.Key.Key_Down: (0, 1),
-}
+from app.engine.events import HIDDEN_TOKEN, Round
+from app.ui.panel import words
+from app.ui.panel.drawing import CENTRE, MEDIUM, SMALL, Drawn, Sketch, Style, pen, width_of
+from app.ui.panel.player import Step
+from app.ui.panel.tree_layout import GAP, Cell, lay_out, lay_out_whole, own_row
+from app.ui.theme import Theme, Themes
+
+BOX_HEIGHT = 36
+LANE = BOX_HEIGHT + 8
+_TOP = 4
+_GUTTER = 14  # holds the line that comes down from the reply's text
+_COLUMN_GAP = 10
+_NARROWEST_COLUMN = 72 + _COLUMN_GAP
+_DIMMED = 0.3
 
 
-class TreeView(Canvas):
-    handled = Signal()  # the user zoomed, panned or clicked: this round should stay
+class Look(NamedTuple):
+    """Each state has its own words and outline, as well as its colours."""
 
-    def __init__(self, theme: Theme) -> None:
-        super().__init__(theme, "Candidate tree", theme.surface)
+    note: str
+    fill: str | None
+    outline: QPen | None
+    ink: str
+    note_ink: str
+    edge: QPen
+
+
+class TreeView(Drawn):
+    handled = Signal()  # the user is looking into this round, so it should stay
+
+    def __init__(self, themes: Themes) -> None:
+        super().__init__(themes, _("Tree of guesses"))
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.setMinimumHeight(130)
-        self.view = pg.ViewBox(enableMenu=False, invertY=True, defaultPadding=0)
-        self.view.sigRangeChangedManually.connect(self.handled)
-        self.view.sigRangeChanged.connect(self._repaint)
-        self.setCentralItem(self.view)
-        self._root = QGraphicsPathItem(self.view.childGroup)
-        self._edges = {state: QGraphicsPathItem(self._root) for state in State}
-        self._edges[State.CUT].setPen(pen(theme.faint, dashed=True))
-        self._edges[State.REJECTED].setPen(pen(theme.faint, 1.2))
-        for state in State.ACCEPTED, State.OWN:
-            self._edges[state].setPen(pen(theme.accent, 2.2))
-            self._edges[state].setZValue(1)
-        self.headings = Texts(self._root, theme.muted)
-        self._fonts = NodeFonts()
-        self._pool: list[NodeItem] = []
-        self.nodes: list[NodeItem] = []  # by row, then the target's own token
+        self.boxes: dict[int, QRectF] = {}  # by row
+        self.folded = 0  # how many guesses have no box
+        self._cells: dict[int, Cell] = {}
         self._round: Round | None = None
-        self._fitting_scale = 1.0
+        self._step = Step.KEEP
+        self._whole = False
+        self._room = QSize()
         self._lit: int | None = None
-        self._chosen = -1  # by keyboard
 
-    def show_round(self, round_: Round) -> None:
-        if round_ is not self._round:
-            self._round, self._chosen = round_, -1
-            self.explained.emit("")
-            self.redraw()
+    def show_round(self, round_: Round | None, step: Step, whole: bool, room: QSize) -> None:
+        """`whole`: nothing is folded, and the view grows beyond `room` instead."""
+        if (round_, whole, room) != (self._round, self._whole, self._room):
+            self._round, self._whole, self._room = round_, whole, room
+            self._lay_out()
+            if self._lit is not None:
+                self._lit = None
+                self.show_tip("", QPointF())
+        self._step = step
+        self.redraw()
 
-    def draw(self) -> None:
+    def compose(self, sketch: Sketch, theme: Theme) -> None:
         if (round_ := self._round) is None:
             return
-        states = tree_layout.states(round_)
-        labels = [*(node.label for node in round_.nodes), round_.own_label]
-        chances = ["", *(words.percent(node.path_p) for node in round_.nodes[1:]), "own"]
-        contents = list(zip(states, map(words.readable, labels), chances, strict=True))
-        size = self.width(), self.height()
-        layout = tree_layout.lay_out(
-            round_, lambda row, form: self._fonts.width(*contents[row], form), size
-        )
-        self._light(None)
-        self._take_nodes(len(contents))
-        for node, content, box in zip(self.nodes, contents, layout.boxes, strict=True):
-            node.present(*content, box.width, layout.form)
-            node.setPos(box.x, box.y)
-        self._draw_edges(states, tree_layout.parents(round_), layout)
-        self.headings.begin()
-        for depth, box in enumerate(layout.headings):
-            self.headings.put(words.column_name(depth), box.x + 2, box.y + HEADING / 2 - 1, 0)
-        self.headings.end()
-        self._fitting_scale = max(1, int(layout.scale * _SCALE_STEPS)) / _SCALE_STEPS
-        self.fit()
-
-    def fit(self) -> None:
-        width, height = self.width() / self._fitting_scale, self.height() / self._fitting_scale
-        # Limits in the view's own proportions keep every zoom uniform.
-        self.view.setLimits(
-            xMin=0,
-            xMax=width,
-            yMin=0,
-            yMax=height,
-            minXRange=self.width() / _LARGEST_ZOOM,
-            minYRange=self.height() / _LARGEST_ZOOM,
-        )
-        self.view.setRange(QRectF(0, 0, width, height), padding=0)
-        self.view.prepareForPaint()
+        own, lit = own_row(round_) if self.boxes else 0, self._lit_rows()
+        # The model's own token appears with the last step, unless it had been guessed.
+        rows = [r for r in self.boxes if r < len(round_.nodes) or self._step is Step.KEEP]
+        looks = {row: self._look(round_, row, own, theme) for row in rows}
+        for row in sorted(rows, key=lambda row: looks[row].edge.widthF()):
+            sketch.opacity = 1.0 if row in lit else _DIMMED
+            sketch.line(self._edge(row), looks[row].edge, radius=5)
+        for row, look in looks.items():
+            sketch.opacity = 1.0 if row in lit else _DIMMED
+            box = self.boxes[row]
+            sketch.box(box.adjusted(0.5, 0.5, -0.5, -0.5), look.fill, look.outline, 7)
+            (name, style), x, room = self._name(round_, row), box.center().x(), box.width() - 4
+            sketch.text(name, x, box.top() + 11, look.ink, style, CENTRE, room)
+            sketch.text(look.note, x, box.top() + 25, look.note_ink, SMALL, CENTRE, room)
+        if self._step is Step.KEEP and round_.rows <= own < len(round_.nodes) and not self._whole:
+            self._point_out_missed(sketch, theme, self.boxes[own])
+        sketch.opacity = 1.0
+        if self.hasFocus() and self._lit is not None:
+            sketch.box(self.boxes[self._lit].adjusted(-2, -2, 2, 2), None, pen(theme.text), 9)
 
     def explain(self, pointer: QPointF | None) -> str:
-        under = (
-            row
-            for row, node in enumerate(self.nodes)
-            if pointer is not None and node.sceneBoundingRect().contains(pointer)
-        )
+        under = (row for row, box in self.boxes.items() if pointer and box.contains(pointer))
         return self._light(next(under, None))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        super().mousePressEvent(event)
         self.handled.emit()
 
-    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        self.fit()
+    def focusOutEvent(self, event: QFocusEvent) -> None:
+        self._light(None)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        key = Qt.Key(event.key())
-        if key in _PAN_KEYS and event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
-            self.view.translateBy([_PAN_STEP * way for way in _PAN_KEYS[key]])
-        elif key in (Qt.Key.Key_Up, Qt.Key.Key_Down) and self.nodes:
-            self._chosen = (self._chosen + _PAN_KEYS[key][1]) % len(self.nodes)
-            self.explained.emit(self._light(self._chosen))
-        elif key in (Qt.Key.Key_Plus, Qt.Key.Key_Equal, Qt.Key.Key_Minus):
-            factor = _ZOOM_STEP if key == Qt.Key.Key_Minus else 1 / _ZOOM_STEP
-            self.view.scaleBy((factor, factor), center=self.view.viewRect().topLeft())
-        elif key == Qt.Key.Key_0:
-            self.fit()
-        else:
+        way = {Qt.Key.Key_Up: -1, Qt.Key.Key_Down: 1}.get(Qt.Key(event.key()))
+        if way is None or not self.boxes:
             event.ignore()
             return
         self.handled.emit()
+        rows = sorted(self.boxes)
+        row = rows[0 if self._lit is None else (rows.index(self._lit) + way) % len(rows)]
+        self.show_tip(self._light(row), self.boxes[row].center())
 
-    def _repaint(self) -> None:
-        self.viewport().update()
+    def _lay_out(self) -> None:
+        round_, width = self._round, self._room.width() - _GUTTER + _COLUMN_GAP - 6
+        columns = max(2, width // _NARROWEST_COLUMN)
+        lanes, pitch = max(2, (self._room.height() - _TOP + 6) // LANE), width // columns
+        self._cells, self.folded = {}, 0
+        if round_ is not None and round_.nodes:
+            self._cells = lay_out_whole(round_) if self._whole else lay_out(round_, columns, lanes)
+            self.folded = sum(row not in self._cells for row in range(1, len(round_.nodes)))
+        self.boxes = {
+            row: QRectF(
+                _GUTTER + pitch * cell.column,
+                _TOP + LANE * cell.lane,
+                pitch - _COLUMN_GAP,
+                BOX_HEIGHT,
+            )
+            for row, cell in self._cells.items()
+        }
+        right = max((box.right() for box in self.boxes.values()), default=0)
+        bottom = max((box.bottom() for box in self.boxes.values()), default=0)
+        self.setMinimumSize(QSize(int(right) + 4, int(bottom) + 4) if self._whole else QSize(0, 0))
+
+    def _name(self, round_: Round, row: int) -> tuple[str, Style]:
+        aside = Style(italic=True)
+        if row == GAP:
+            folded = sum(each not in self._cells for each in round_.path[1:])
+            return _("{count} more").format(count=folded), aside
+        if row == len(round_.nodes):
+            is_end = round_.written > len(round_.tokens)
+            return (_("the end"), aside) if is_end else (words.as_word(round_.own_label), MEDIUM)
+        if round_.nodes[row].token == HIDDEN_TOKEN:
+            return _("hidden"), aside
+        return words.as_word(round_.nodes[row].label), MEDIUM
+
+    def _look(self, round_: Round, row: int, own: int, theme: Theme) -> Look:
+        text, muted, accent = theme.text, theme.muted, theme.accent
+        thin, thick = pen(theme.border_strong), pen(accent, 2)
+        dashed = pen(theme.faint, dashed=True)
+        if self._step is Step.GUESS:
+            chance = "" if row == GAP else _("{chance} likely")
+            chance = chance.format(chance=words.percent(round_.nodes[row].path_p))
+            return Look(chance, None, thin, text, muted, thin)
+        if self._step is Step.KEEP and row == own:
+            outline = pen(accent, 1.4, dashed=round_.rows <= row < len(round_.nodes))
+            return Look(_("+ its own"), theme.accent_soft, outline, text, text, thick)
+        if row >= round_.rows:
+            return Look(_("unchecked"), None, dashed, muted, muted, dashed)
+        if self._step is Step.CHECK:
+            return Look(_("checking"), None, pen(accent, 1.4), text, accent, pen(accent, 1.2))
+        if row == GAP or row in round_.path:
+            return Look(_("✓ right"), accent, None, theme.on_accent, theme.on_accent, thick)
+        return Look(_("× wrong"), theme.bubble, None, muted, muted, thin)
+
+    def _edge(self, row: int) -> list[tuple[float, float]]:
+        box, cell = self.boxes[row], self._cells[row]
+        end = box.left(), box.center().y()
+        trunk = box.left() - (_COLUMN_GAP / 2 if cell.column else _GUTTER - 5)
+        if cell.parent == 0:
+            return [(trunk, 0), (trunk, end[1]), end]
+        parent = self.boxes[cell.parent]
+        start = parent.right(), parent.center().y()
+        if cell.column:
+            return [start, (trunk, start[1]), (trunk, end[1]), end]
+        # Back to the start of the next line, under all of this one.
+        siblings = (self.boxes[r] for r, each in self._cells.items() if each.parent == cell.parent)
+        under, turn = min(each.top() for each in siblings) - 4, start[0] + 5
+        return [start, (turn, start[1]), (turn, under), (trunk, under), (trunk, end[1]), end]
+
+    def _point_out_missed(self, sketch: Sketch, theme: Theme, box: QRectF) -> None:
+        """Beside it, where there is room. The step's story says the same."""
+        lines = _("right, but\nnot checked").splitlines()
+        if box.right() + 7 + max(map(width_of, lines)) <= self._room.width():
+            for line, y in zip(lines, (11, 25), strict=False):
+                sketch.text(line, box.right() + 7, box.top() + y, theme.muted)
+
+    def _lit_rows(self) -> set[int]:
+        """A row attends only to itself and its ancestors."""
+        if (row := self._lit) is None:
+            return set(self._cells)
+        rows = set()
+        while row:
+            rows.add(row)
+            row = self._cells[row].parent
+        return rows
 
     def _light(self, row: int | None) -> str:
-        """Dim everything that this row cannot attend to, and describe the row."""
-        if self._round is None:
-            return ""
+        details = "" if row is None or self._round is None else _details(self._round, row)
         if row != self._lit:
             self._lit = row
-            self._repaint()
-            tree = Tree(tuple(tree_layout.parents(self._round)))
-            seen = None if row is None else tree.path_to(row)
-            for other, node in enumerate(self.nodes):
-                node.setOpacity(1.0 if seen is None or other in seen else _DIMMED)
-            for edges in self._edges.values():
-                edges.setOpacity(1.0 if seen is None else _DIMMED)
-        return "" if row is None else words.node_details(self._round, row)
-
-    def _take_nodes(self, count: int) -> None:
-        while len(self._pool) < count:
-            self._pool.append(NodeItem(self._root, self.theme, self._fonts))
-            self._pool[-1].setZValue(2)
-        for spare in self.nodes[count:]:
-            spare.hide()
-        self.nodes = self._pool[:count]
-
-    def _draw_edges(self, states: list[State], parents: list[int], layout: Layout) -> None:
-        boxes, middle = layout.boxes, layout.form.value / 2 + 0.5
-        paths = {state: QPainterPath() for state in State}
-        for state, parent, box in zip(states[1:], parents[1:], boxes[1:], strict=True):
-            _add_edge(paths[state], boxes[parent], box, middle)
-        for state, path in paths.items():
-            self._edges[state].setPath(path)
+            self.setAccessibleDescription(details)
+            self.redraw()
+        return details
 
 
-def _add_edge(path: QPainterPath, parent: Box, child: Box, middle: float) -> None:
-    x0, y0, x1, y1 = parent.x + parent.width, parent.y + middle, child.x, child.y + middle
-    path.moveTo(x0, y0)
-    if parent.band != child.band:  # leaves on the right and comes back on the left
-        path.lineTo(x0 + MARGIN - 2, y0)
-        path.moveTo(x1 - MARGIN + 2, y1)
-    elif y0 != y1:
-        trunk, turn = (x0 + x1) / 2, 5
-        path.quadTo(trunk, y0, trunk, y0 + turn)
-        path.lineTo(trunk, y1 - turn)
-        path.quadTo(trunk, y1, trunk + turn, y1)
-    path.lineTo(x1, y1)
+def _details(round_: Round, row: int) -> str:
+    if row == GAP:
+        return _("More right guesses than there is room for. Unfold the tree to see them.")
+    if row == len(round_.nodes):
+        return _("“{token}”: the model’s own token, at position {position}.").format(
+            token=words.readable(round_.own_label), position=round_.position + len(round_.path)
+        )
+    node = round_.nodes[row]
+    if node.token == HIDDEN_TOKEN:
+        verdict = _("A wrong guess from another chat’s text, so its words are hidden.")
+    elif row in round_.path or (row == own_row(round_) and row < round_.rows):
+        verdict = _("“{token}”: checked, and right.")
+    elif row < round_.rows:
+        verdict = _("“{token}”: checked, and wrong.")
+    elif row == own_row(round_):
+        verdict = _("“{token}”: right, but not checked.")
+    else:
+        verdict = _("“{token}”: not checked.")
+    lines = (
+        verdict,
+        _("Guessed from: {sources}"),
+        _("Chance of being kept: {path_p}"),
+        _("Chance if the token before it is right, p: {p}"),
+        _("The source’s own confidence, q: {q}"),
+        _("Row {row}, position {position} (P+{depth})"),
+    )
+    return "\n".join(lines).format(
+        token=words.readable(node.label),
+        sources=", ".join(words.source(code).name for code in (node.source, *node.agreeing)),
+        path_p=words.percent(node.path_p),
+        p=words.percent(node.p),
+        q=words.percent(node.q),
+        row=row,
+        position=round_.position + node.depth,
+        depth=node.depth,
+    )

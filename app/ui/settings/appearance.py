@@ -1,5 +1,7 @@
 """Settings of how the window looks."""
 
+from gettext import gettext as _
+
 from app.ui.control.preferences import ZOOM_STEPS
 from app.ui.control.session import Session
 from app.ui.controls import Switch
@@ -18,10 +20,14 @@ class AppearancePage(Page):
         self._zoom = Choice(sizes, lambda zoom: preferences.update(text_zoom=zoom))
         self._tint = Switch(session.themes, "Tint drafted text")
         self._tint.clicked.connect(lambda on: preferences.update(tint_drafted=on))
+        self._motion = Switch(session.themes, _("Reduce motion"))
+        self._motion.clicked.connect(lambda on: preferences.update(reduce_motion=on))
+        motion_hint = _("The KFlash panel shows each round whole, and for longer.")
         settings = card(
             Setting("Theme", "", self._theme),
             Setting("Text size", "Of the conversation and of what you type.", self._zoom),
             Setting("Tint drafted text", TINT_HINT, self._tint),
+            Setting(_("Reduce motion"), motion_hint, self._motion),
         )
         self.fill("Appearance", settings)
         preferences.changed.connect(self._show)
@@ -32,3 +38,4 @@ class AppearancePage(Page):
         self._theme.show_value(now.theme)
         self._zoom.show_value(now.text_zoom)
         self._tint.setChecked(now.tint_drafted)
+        self._motion.setChecked(now.reduce_motion)

@@ -97,7 +97,7 @@ def test_a_reply_that_does_not_speculate_says_why(model, monkeypatch):
         _, (events,) = simulate(model, scenario, Time())
         reasons[scenario.machine] = wording.not_speculating(events[-1].stats)
     assert reasons == {
-        "stock": "KFlash is not speculating: checking guesses is too slow on this machine",
+        "stock": "KFlash is not speculating: checking guesses is too slow here",
         "experts": "KFlash is not speculating: the guesses are too unlikely",
         "fast cpu": "",
     }

@@ -1,37 +1,49 @@
-"""Reads back what the panel has plotted."""
+"""Reads back what the panel has drawn."""
 
 from itertools import combinations
 
 import pytest
-from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QAbstractButton, QApplication
 
-from app.ui.panel.round_view import RoundView
-from app.ui.panel.tree_layout import State
-from app.ui.panel.words import readable
+from app.engine.events import HIDDEN_TOKEN, Failed
+from app.ui.panel.drawing import Drawn
+from app.ui.panel.tree_layout import GAP
+from app.ui.panel.words import as_word
 from benchmarks.synthetic_rounds import recorded
 from tests.ui.finding import labels
 
+ENDED = Failed(1, "", "internal")
 
-def show(panel, events):
+
+def show(panel, events, place=None):
+    """Pauses on a round, if given its place."""
     recording = recorded(events)
     panel.show_reply(recording)
+    if place is not None:
+        panel.player.seek(place)
     settle(panel)
     return recording
 
 
 def settle(panel):
-    panel.refresh()
-    for _ in range(3):  # captions and the legend choose their height after a first layout
+    for _ in range(2):  # a page is laid out after it is shown
+        panel.refresh()
         QApplication.processEvents()
 
 
-def view_of(panel):
-    return next(view for view in panel.findChildren(RoundView) if view.isVisible())
+def drawn_parts(widget):
+    return [part for part in (widget, *widget.findChildren(Drawn)) if is_drawn(part)]
+
+
+def is_drawn(part):
+    return isinstance(part, Drawn) and part.isVisible()
 
 
 def visible_text(widget):
-    return "\n".join(labels(widget))
+    drawn = [each.text for part in drawn_parts(widget) for each in part.sketch.texts]
+    return "\n".join([*labels(widget), *drawn])
 
 
 def control(widget, name):
@@ -39,53 +51,64 @@ def control(widget, name):
     return next(button for button in buttons if name in (button.accessibleName() or button.text()))
 
 
-def assert_apart(items):
-    for first, second in combinations([item.sceneBoundingRect() for item in items], 2):
-        assert not first.intersects(second)
+def point_at(widget, position, buttons=Qt.MouseButton.NoButton):
+    kind, none = QMouseEvent.Type.MouseMove, Qt.MouseButton.NoButton
+    place = widget.mapToGlobal(QPointF(position))
+    event = QMouseEvent(kind, position, place, none, buttons, Qt.KeyboardModifier.NoModifier)
+    QApplication.sendEvent(widget, event)
 
 
-def assert_tree_is_clean(tree):
-    assert_apart(tree.nodes)
-    assert_apart(tree.headings.shown)
-    for node in tree.nodes:
-        assert node.isVisible()
-        assert QRectF(tree.rect()).contains(node.sceneBoundingRect())
-        texts = [text for text in (node.token, node.probability) if text.text()]
-        # A line's box has blank rows above and below its glyphs, more of them in CJK fonts.
-        inks = [text.mapRectToParent(text.boundingRect()).adjusted(0, 2, 0, -2) for text in texts]
-        assert all(node.boundingRect().contains(ink) for ink in inks)
-        assert len(inks) == 1 or not inks[0].intersects(inks[1])
+def boxes(tree):
+    """By row, the two lines of each box on show, as they read before being cut short."""
+    found = {
+        row: tuple(each.whole for each in tree.sketch.texts if box.contains(each.box.center()))
+        for row, box in tree.boxes.items()
+    }
+    return {row: lines for row, lines in found.items() if lines}
+
+
+def bars(item):
+    return list(item.getData()[1])
+
+
+def assert_legible(widget):
+    """No text is smaller than the window's small size, out of its widget, or over another."""
+    for part in drawn_parts(widget):
+        texts = part.sketch.texts
+        for each in texts:
+            assert each.style.size >= 12
+            assert QRectF(part.rect()).adjusted(-1, -1, 1, 1).contains(each.box), each.text
+        for first, second in combinations(texts, 2):
+            assert not first.box.adjusted(0, 2, 0, -2).intersects(second.box), (first, second)
 
 
 def assert_tree_shows(tree, round_):
-    *drawn, own = tree.nodes
-    assert (own.state, own.token.text()) == (State.OWN, readable(round_.own_label))
-    for row, (item, node) in enumerate(zip(drawn, round_.nodes, strict=True)):
-        assert item.token.text() == readable(node.label)
-        assert (item.state is State.ANCHOR) == (row == 0)
-        assert (item.state is State.ACCEPTED) == (row in round_.path[1:])
-        assert (item.state is State.CUT) == (row >= round_.rows)
-        if row:
-            shown = float(item.probability.text().strip("<%")) / 100
-            assert shown == pytest.approx(node.path_p, abs=0.011)
-        heading = tree.headings.shown[node.depth]
-        assert heading.text() == (f"P+{node.depth}" if node.depth else "P")
-        assert heading.x() == pytest.approx(item.x(), abs=3) and heading.y() < item.y()
+    """The last step of the round, as far as it is not folded."""
+    shown = boxes(tree)
+    for first, second in combinations(tree.boxes.values(), 2):
+        assert not first.intersects(second)
+    assert all(QRectF(tree.rect()).contains(box) for box in tree.boxes.values())
+    (own,) = [row for row, lines in shown.items() if lines[1] == "+ its own"]
+    assert shown[own][0] in (as_word(round_.own_label), "the end")
+    for row, (name, note) in shown.items():
+        if row not in (own, GAP):
+            node = round_.nodes[row]
+            assert name == ("hidden" if node.token == HIDDEN_TOKEN else as_word(node.label))
+            checked = "✓ right" if row in round_.path else "× wrong"
+            assert note == (checked if row < round_.rows else "unchecked")
+            assert node.parent == 0 or node.parent in shown or GAP in shown
+    folded = int(shown[GAP][0].split()[0]) if GAP in shown else 0
+    written = [row for row in round_.path[1:] if row in shown]
+    assert len(written) + folded == len(round_.path) - 1
+    places = [(tree.boxes[row].top(), tree.boxes[row].left()) for row in (*written, own)]
+    assert places == sorted(places)
+    assert tree.folded == len(set(range(1, len(round_.nodes))) - set(shown))
 
 
 def assert_budget_shows(plot, round_):
-    points = [(p.pos().x(), p.pos().y()) for p in plot.points.points()]
-    assert points == [(option.cost_ms, option.expected) for option in round_.options]
-    filled = [p.brush().color().name() != plot.theme.sidebar for p in plot.points.points()]
-    assert filled == [option.measured for option in round_.options]
-    chosen = next(option for option in round_.options if option.rows == round_.rows)
-    marked = plot.view.mapViewToScene(QPointF(chosen.cost_ms, chosen.expected))
-    assert (plot.chosen.pos() - marked).manhattanLength() < 2
-    line = plot.rate_line.line()
-    assert line.dy() / line.dx() == pytest.approx(round_.rate)
-    assert line.y1() + round_.rate * chosen.cost_ms == pytest.approx(chosen.expected)
-
-
-def bars(*items):
-    """Height by place, over several sets of bars."""
-    return {x: height for item in items for x, height in zip(*item.getData(), strict=True)}
+    rows, expected = plot.expected.getData()
+    assert 2**rows == pytest.approx([option.rows for option in round_.options])
+    assert expected == pytest.approx([option.expected for option in round_.options])
+    lead, first = expected - plot.needed.getData()[1], round_.options[0]
+    assert lead == pytest.approx([each.score - first.score for each in round_.options], abs=0.03)
+    assert 2 ** plot.chosen.getData()[0] == pytest.approx([round_.rows])

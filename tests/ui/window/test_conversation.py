@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 from PySide6.QtCore import Qt
 
 from app.chats.recording import Recording
 from app.chats.store import ChatStore
 from app.engine.events import Notice, Problem
+from tests.ui.window.scripted_worker import make_round
 
 
 def stored_messages():
@@ -19,7 +22,8 @@ def test_the_question_is_saved_first_and_the_reply_as_it_grows(user):
     assert (partial.text, partial.reply.ending) == ("Hi there", "interrupted")
     user.finish(reply, "!")
     last = user.entries[-1]
-    assert (last.text, last.model, last.speed, last.ending) == ("Hi there!", "Alpha", 42, "stop")
+    assert (last.text, last.model, last.ending) == ("Hi there!", "Alpha", "stop")
+    assert round(last.speed) == 109  # each round is one token in 9.2 ms
     assert len(Recording.unpack(user.session.store.rounds(last.id))) == 3
 
 
@@ -35,6 +39,19 @@ def test_stop_and_continue(user):
     user.finish(rest, " 3")
     assert user.messages == ["Count", "1 2 3"]
     assert len(user.panel.player.recording) == 2
+
+
+def test_the_footer_of_a_continued_reply_agrees_with_the_panel(user):
+    user.ask("Count").say("1", " 2", " 3")  # 9.2 ms each
+    user.click("Stop")
+    user.wait_for_reply()
+    user.click("Continue")
+    rest = user.worker.replies[-1]
+    rest.start()
+    user.worker.post(replace(make_round(rest.id, 0, " 4", 0), verify_ms=72.2))
+    user.finish(rest)
+    assert "40.0 tok/s" in user.text(user.window)  # four tokens in 100 ms
+    user.until(lambda: "40.0 tokens a second" in user.panel.accessibleDescription())
 
 
 def test_escape_stops(user):

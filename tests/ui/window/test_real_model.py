@@ -22,7 +22,7 @@ def test_a_reply_fills_the_panel_and_is_the_same_with_kflash_off(launch, small_m
     assert tuple(token for each in rounds for token in each.tokens) == on.token_ids
     assert max(each.rows for each in rounds) == 4
     written = len(on.token_ids) + (on.reason == "stop")  # the end token counts
-    totals = f"Round {on.stats.rounds} of {on.stats.rounds} · {written} tokens"
+    totals = f"{written} tokens took {on.stats.rounds} passes"
     user.until(lambda: totals in user.text(user.panel))
 
     user.press("Ctrl+Shift+K")
@@ -30,4 +30,4 @@ def test_a_reply_fills_the_panel_and_is_the_same_with_kflash_off(launch, small_m
     user.wait_for_reply()
     assert finished[1].token_ids == on.token_ids
     assert {each.rule for each in user.panel.player.recording} == {"off"}
-    user.until(lambda: "KFlash is off" in user.text(user.panel))
+    user.until(lambda: "with KFlash off" in user.panel.accessibleDescription())

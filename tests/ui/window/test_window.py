@@ -72,6 +72,29 @@ def test_the_panel_floats_and_hides_and_the_layout_is_kept(user, launch):
     assert not again.chat_list.isVisible()
 
 
+def test_a_narrow_window_gives_way_and_gets_its_sides_back(user, launch):
+    def sides():
+        QApplication.processEvents()
+        assert user.window.layout().minimumSize().width() <= user.window.width()
+        return user.chat_list.isVisible(), user.panel.isVisible()
+
+    user.window.resize(800, 700)
+    assert sides() == (False, True) and user.window.size().toTuple() == (800, 700)
+    user.press("Ctrl+B")
+    assert sides() == (True, False)
+    user.window.resize(500, 700)
+    assert sides() == (False, False)
+    user.press("Ctrl+J")
+    assert sides() == (False, True)
+    user.window.resize(1200, 700)
+    assert sides() == (True, True)
+    user.window.resize(790, 700)
+    user.quit()
+    user = launch()
+    user.window.resize(1200, 700)
+    assert sides() == (True, True)
+
+
 def test_a_floating_panel_comes_back_without_taking_the_focus(user, launch):
     user.click("Float the panel")
     user.quit()
