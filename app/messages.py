@@ -48,6 +48,7 @@ class Image:
     name: str
     media_type: str  # "image/png"
     data: bytes = field(repr=False)
+    notices: tuple[str, ...] = ()  # what was left out, in whole sentences
     type: Literal["image"] = field(default="image", repr=False)
 
 

@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from app.cli.status import Status
+from app.errors import UserError
+from app.messages import File
 
 
 def command(
@@ -22,6 +24,11 @@ def command(
     from app.chats.attachments import read_attachment
 
     attachment = read_attachment(file)
+    if not isinstance(attachment, File):
+        raise UserError(
+            f"{attachment.name} is a picture, which a model gets as it is and not as text. "
+            "To ask about it, use ask --attach."
+        )
     # As UTF-8 in any locale, since the point is to see every character.
     sys.stdout.buffer.write(attachment.text.removesuffix("\n").encode() + b"\n")
     sys.stdout.buffer.flush()

@@ -1,4 +1,4 @@
-"""Files as text for a prompt. docs/attachments.md lists the formats, notices and limits."""
+"""Files as text or pictures. docs/attachments.md lists the formats, notices and limits."""
 
 from app.chats.attachments.reading import read_attachment
 

@@ -2,7 +2,7 @@
 
 PDFium is not thread-safe, a native parser can crash or hang on a damaged file, and one long call
 that holds the GIL would freeze the window. The child takes the file's name on a line and then its
-bytes, and answers with one JSON object.
+bytes, and answers with one line of JSON, followed by a picture's bytes.
 """
 
 import json
@@ -16,11 +16,12 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from typing import Any
 
 from app.chats import limits
 from app.chats.attachments import refusals
 from app.errors import CancelledError, UserError
-from app.messages import File
+from app.messages import Attachment, File, Image
 
 BUNDLE_FLAG = "--attachment-child"  # packaging/bundle/launch.py answers it by calling `main`
 _POLL_SECONDS = 0.02
@@ -28,7 +29,7 @@ _POLL_SECONDS = 0.02
 log = logging.getLogger(__name__)
 
 
-def convert(name: str, data: bytes, cancelled: Callable[[], bool]) -> File:
+def convert(name: str, data: bytes, cancelled: Callable[[], bool]) -> Attachment:
     import psutil
 
     # A third of the time at least and all of it from 2 MB, so a small file that hangs ends soon.
@@ -53,9 +54,12 @@ def convert(name: str, data: bytes, cancelled: Callable[[], bool]) -> File:
         details = errors.decode(errors="replace")[-4000:]
         log.error("Reading %s ended with status %d\n%s", name, child.returncode, details)
         raise refusals.crashed(name)
-    result = json.loads(output)
+    line, _, picture = output.partition(b"\n")
+    result = json.loads(line)
     if "refusal" in result:
         raise UserError(result["refusal"])
+    if picture:
+        return Image(name, result["media_type"], picture, tuple(result["notices"]))
     return File(name, result["text"], tuple(result["notices"]), tuple(result["pages"]))
 
 
@@ -87,11 +91,12 @@ def main() -> None:
         with suppress(ValueError):  # a lower limit is in force already
             resource.setrlimit(resource.RLIMIT_DATA, (2 * limits.ATTACHMENT_MEMORY_BYTES,) * 2)
     name = sys.stdin.buffer.readline().decode().removesuffix("\n")
-    result: dict[str, object]
+    result: dict[str, Any]
     try:
         result = vars(reading.convert(name, sys.stdin.buffer.read()))
     except UserError as refusal:
         result = {"refusal": str(refusal)}
     except MemoryError:
         result = {"refusal": str(refusals.too_much_memory(name))}
-    sys.stdout.buffer.write(json.dumps(result, ensure_ascii=False).encode())
+    picture = result.pop("data", b"")
+    sys.stdout.buffer.write(json.dumps(result, ensure_ascii=False).encode() + b"\n" + picture)

@@ -12,19 +12,24 @@ from app.chats.attachments.decoding import decode_text
 from app.chats.attachments.notebook import read_notebook
 from app.chats.text import one_line, well_formed
 from app.errors import UserError
-from app.messages import File
+from app.messages import Attachment, File
 
-Kind = Literal["pdf", "office", "notebook", "text"]
+Kind = Literal["pdf", "office", "notebook", "picture", "text"]
 
 # Text up to this size is decoded in a few milliseconds, less than a process takes to start.
 _SMALL_TEXT_BYTES = 1_000_000
 
 _PDF = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,1024}%PDF-")
 _OFFICE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")  # zip, Office 97, RTF
+_PICTURE = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0"
+    rb"|....ftyp(?:hei[cxms]|hev[cx]|mif1|msf1|avi[fs])",
+    re.DOTALL,
+)
 _NOTEBOOK = re.compile(rb'\s{0,100}\{\s{0,100}"(?:cells"\s*:\s*\[\s*\{\s*"cell_type|nbformat)"')
 
 
-def read_attachment(path: Path, cancelled: Callable[[], bool] = lambda: False) -> File:
+def read_attachment(path: Path, cancelled: Callable[[], bool] = lambda: False) -> Attachment:
     """Raises UserError with the reason if the file cannot be attached.
 
     It may be called from any thread, and leaves the interpreter to the others while it waits.
@@ -37,7 +42,7 @@ def read_attachment(path: Path, cancelled: Callable[[], bool] = lambda: False) -
     return child.convert(name, data, cancelled)
 
 
-def convert(name: str, data: bytes) -> File:
+def convert(name: str, data: bytes) -> Attachment:
     """Reads in this process, with no bound on time or memory."""
     match _kind(name, data):
         case "pdf":
@@ -48,6 +53,10 @@ def convert(name: str, data: bytes) -> File:
             from app.chats.attachments.office import read_office
 
             attachment = read_office(name, data)
+        case "picture":
+            from app.pictures import normalised
+
+            return normalised(name, data)
         case "notebook":
             attachment = read_notebook(_as_text(name, data))
         case "text":
@@ -72,6 +81,8 @@ def _kind(name: str, data: bytes) -> Kind:
         return "pdf"
     if data.startswith(_OFFICE_SIGNATURES):
         return "office"
+    if _PICTURE.match(data):
+        return "picture"
     if suffix == ".ipynb" or _NOTEBOOK.match(data[:1024]):
         return "notebook"
     return "text"

@@ -14,11 +14,13 @@ _DOCUMENT_SUFFIXES = (
 
 def unrecognised(name: str) -> UserError:
     """For bytes of no format that can be read, whatever the name promises."""
-    if Path(name).suffix.lower() in _DOCUMENT_SUFFIXES:
+    from app import pictures
+
+    if Path(name).suffix.lower() in _DOCUMENT_SUFFIXES + pictures.SUFFIXES:
         return damaged(name)
     return UserError(
-        f"{name} is a binary file. Attach text, code, a PDF, a notebook, or an Office, "
-        "OpenDocument or EPUB file."
+        f"{name} is a binary file. Attach text, code, a picture, a PDF, a notebook, or an "
+        "Office, OpenDocument or EPUB file."
     )
 
 
