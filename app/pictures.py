@@ -109,6 +109,8 @@ def _as_seen(picture: Pillow.Image, most_pixels: int) -> Pillow.Image:
     if profile:  # iPhones and Macs save in Display P3
         with suppress(ImageCms.PyCMSError):  # a viewer ignores a damaged profile too
             srgb = ImageCms.createProfile("sRGB")
-            converted = ImageCms.profileToProfile(picture, io.BytesIO(profile), srgb, outputMode="RGB")
+            converted = ImageCms.profileToProfile(
+                picture, io.BytesIO(profile), srgb, outputMode="RGB"
+            )
             picture = converted or picture
     return picture.convert("RGB")

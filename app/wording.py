@@ -1,8 +1,9 @@
 """The engine's codes, put into words. Nothing else turns a stage, reason or problem into text."""
 
 from gettext import gettext as _
+from gettext import ngettext
 
-from app.engine.events import Option, Problem, Reason, ReplyStats, Round, Stage
+from app.engine.events import Excerpt, Option, Problem, Reason, ReplyStats, Round, Stage
 
 
 def stage(stage: Stage) -> str:
@@ -52,6 +53,33 @@ def problem(problem: Problem) -> str:
         "kernels": "{detail}",
         "stored_file": "{detail}",
     }[problem.code].format_map(problem.values)
+
+
+def only_part(name: str, excerpt: Excerpt) -> str:
+    if not excerpt.spans:
+        text = _("{name} does not fit the model’s context, and there is no room for any of it.")
+    elif excerpt.pages:
+        text = ngettext(
+            "{name} does not fit the model’s context, so only passages from page {pages} are read.",
+            "{name} does not fit the model’s context, so only passages from pages {pages} are "
+            "read.",
+            len(excerpt.pages),
+        )
+    else:
+        text = ngettext(
+            "{name} does not fit the model’s context, so only {count} passage is read.",
+            "{name} does not fit the model’s context, so only {count} passages are read.",
+            len(excerpt.spans),
+        )
+    return text.format(name=name, pages=page_list(excerpt.pages), count=len(excerpt.spans))
+
+
+def page_list(pages: tuple[int, ...]) -> str:
+    """As in "1, 17–19, 60"."""
+    firsts = (page for page in pages if page - 1 not in pages)
+    lasts = (page for page in pages if page + 1 not in pages)
+    runs = zip(firsts, lasts, strict=False)
+    return ", ".join(f"{first}–{last}" if last > first else str(first) for first, last in runs)
 
 
 def not_speculating(stats: ReplyStats) -> str:

@@ -24,7 +24,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from app.chats.attachments import read_attachment
-from app.chats.attachments.passages import best_passages
+from app.engine.text.passages import best_passages
 from app.errors import UserError
 from tests.chats.attachments.samples import edited, line, pdf, stream
 

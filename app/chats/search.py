@@ -10,19 +10,13 @@ from typing import Literal
 from app.chats.limits import QUERY_CHARS
 from app.chats.records import Hit
 from app.chats.text import one_line
+from app.words import as_words
 
 Index = Literal["message_index", "title_index", "name_index"]
 
 MOST_CANDIDATES = 3_000  # bounds the time of a query that the index cannot narrow down
 SNIPPET_BEFORE, SNIPPET_AFTER = 24, 100
 
-# Scripts that are written without spaces, and symbols. Each character is indexed as a word, so a
-# phrase query finds a run of any length. Rows are removed from the index by repeating what was
-# added, so changing `as_words` takes a migration that rebuilds it.
-UNSPACED = re.compile(
-    "[\u00a9\u00ae\u00b0\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2100-\u2bff\u2e80-\u9fff"
-    "\uac00-\ud7af\uf900-\ufaff\ufffd\U0001f000-\U0003ffff]+"
-)
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
 _MESSAGES = """
@@ -81,15 +75,6 @@ def find(db: sqlite3.Connection, query: str, limit: int) -> list[Hit]:
         Hit(chat, title, message, *_snippet(text, words), bool(in_name))
         for chat, title, message, text, in_name in hits
     ]
-
-
-def as_words(text: str) -> str:
-    if not text.isascii():
-        # The frozen Unicode 3.2 tables fold full-width forms alike under every Python version.
-        if not unicodedata.is_normalized("NFKC", text):
-            text = unicodedata.ucd_3_2_0.normalize("NFKC", text)
-        text = UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text).replace("\ufe0f", " ")
-    return text.replace("\0", " ")
 
 
 def _is_indexed(word: str) -> bool:

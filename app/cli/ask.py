@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,7 +27,7 @@ def command(
     flags: EngineFlags,
     attach: Annotated[
         list[Path] | None,
-        typer.Option(help="A document, text or code; may be repeated."),
+        typer.Option(help="A document, picture, text or code; may be repeated."),
     ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print the reply and its figures as one object.")
@@ -36,9 +37,12 @@ def command(
     messages = [Message.of("system", flags.system_prompt)] if flags.system_prompt else []
     status = Status()
     messages.append(_message(prompt, attach or [], status))
+    attached = messages[-1].attachments
     pieces: list[str] = []
 
     def show(event: Event) -> None:
+        for excerpt in event.excerpts if isinstance(event, Started) else ():
+            status.notice(wording.only_part(attached[excerpt.attachment].name, excerpt))
         if isinstance(event, Round):
             pieces.append(event.text)
         elif isinstance(event, Started) and event.in_reasoning:
@@ -69,7 +73,14 @@ def _message(prompt: str, files: list[Path], status: Status) -> Message:
     if not text.strip() and not files:
         raise UserError("The prompt is empty. Give a message, or - to read one from stdin.")
     check_message(text, len(files))
-    attachments = [read_attachment(path) for path in files]
+    attachments, refusals = [], []
+    for path in files:
+        try:
+            attachments.append(read_attachment(path))
+        except UserError as refusal:
+            refusals.append(str(refusal))
+    if refusals:
+        raise UserError(" ".join(refusals))
     for attachment in attachments:
         for notice in attachment.notices:
             status.notice(f"{attachment.name}: {notice}")
@@ -106,5 +117,6 @@ def _summary(text: str, reply: Finished, model: ModelInfo, notices: list[str]) -
         "plain_reason": stats.plain_reason,
         "drafter": model.drafter,
         "kernels": model.kernels,
+        "excerpts": [asdict(excerpt) for excerpt in stats.excerpts],
         "notices": notices,
     }

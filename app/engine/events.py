@@ -114,10 +114,22 @@ class Unloaded(FinalEvent):
 
 
 @dataclass(frozen=True)
+class Excerpt:
+    """The passages that stand in a prompt for a document that does not fit."""
+
+    attachment: int  # the document's place among the attachments of all the prompt's messages
+    spans: tuple[tuple[int, int], ...]  # in its text; none if there was no room for any
+    pages: tuple[int, ...]  # counted from 1; none if its format has no pages
+    tokens: int
+
+
+@dataclass(frozen=True)
 class Counted(FinalEvent):
     prompt_tokens: int  # above the limit if even the last turn alone cannot fit
     context_limit: int
     dropped: int
+    excerpts: tuple[Excerpt, ...] = ()
+    attachment_tokens: tuple[int, ...] = ()  # of each, whole; an estimate far above the limit
 
 
 @dataclass(frozen=True)
@@ -127,6 +139,7 @@ class Started(Event):
     context_limit: int
     dropped: int  # the oldest messages left out, not counting system messages
     in_reasoning: bool  # the template has opened the reasoning, which the reply must close
+    excerpts: tuple[Excerpt, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -241,6 +254,7 @@ class ReplyStats:
     kflash: bool = False  # False if it was off throughout, or the model cannot use it
     speed_up: float = 0.0  # estimated, against KFlash off; 0 if unknown
     plain_reason: Reason | None = None  # why, if KFlash was on and hardly checked a guess
+    excerpts: tuple[Excerpt, ...] = ()  # the documents of which only passages were read
 
 
 @dataclass(frozen=True)

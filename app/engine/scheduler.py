@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from time import perf_counter
 
 import mlx.core as mx
@@ -127,9 +128,10 @@ class Scheduler:
             self.rounds.budget.begin_reply()
         self.replies.append(reply)
         job, prompt, limit = request.job, reply.prompt, self.model.context_limit
-        request.post(
-            Started(job, prompt.size, reply.reused, limit, prompt.dropped, bool(prompt.opened))
+        started = Started(
+            job, prompt.size, reply.reused, limit, prompt.dropped, bool(prompt.opened)
         )
+        request.post(replace(started, excerpts=prompt.excerpts))
         request.post(Calibrated(job, self.rounds.budget.calibration.acceptance()))
 
     def step(self) -> None:
@@ -268,6 +270,7 @@ class Scheduler:
             reply.sequence.state.flush()
 
         finished = reply.finished(reason, self._clock())
+        finished = replace(finished, stats=replace(finished.stats, excerpts=reply.prompt.excerpts))
         if self._attempt([reply], keep_cache):
             self.replies.remove(reply)
             self._cache.put(reply.sequence)

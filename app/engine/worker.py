@@ -161,7 +161,11 @@ class Worker:
         scheduler = self._runtime.scheduler
         if isinstance(job, jobs.Count):
             prompt, limit = scheduler.prompter.render(job.prompt), scheduler.info.context_limit
-            return events.Counted(ticket.id, prompt.size, limit, prompt.dropped)
+            attached = (each for message in job.prompt.messages for each in message.attachments)
+            sizes = tuple(map(scheduler.prompter.attachment_size, attached))
+            return events.Counted(
+                ticket.id, prompt.size, limit, prompt.dropped, prompt.excerpts, sizes
+            )
         if isinstance(job, jobs.ResetBudget):
             self._runtime.reset()
             self._post(ticket, events.Calibrated(ticket.id, ()))

@@ -1,17 +1,19 @@
 """Messages to tokens, leaving out the oldest when a chat outgrows the context."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
+from app.engine.events import Excerpt
 from app.engine.jobs import Prompt
 from app.engine.options import Effort
+from app.engine.text.documents import Documents
 from app.engine.text.splitting import CallParser, Splitter, Tags
 from app.engine.text.template import Template, without_marks
 from app.errors import TooLongError, UserError
-from app.messages import Message, Reasoning, ToolCall, ToolResult
+from app.messages import Attachment, Message, Reasoning, ToolCall, ToolResult
 
 _MAX_CHARS_A_TOKEN = 16  # text beyond this many times the context is estimated, not tokenized
 _REPLY_ROOM = 1024
@@ -30,6 +32,7 @@ class RenderedPrompt:
     own_prefix: int = 0  # a later prompt that shares this many tokens is the same chat
     may_open: Tags | None = None  # the model may begin by opening its reasoning, with these tags
     calls: CallParser | None = None  # reads the calls of the tools that it offers
+    excerpts: tuple[Excerpt, ...] = ()
 
 
 class Prompter:
@@ -39,6 +42,7 @@ class Prompter:
         # Without a template, the model would go on to write the user's next message.
         self.stop_strings: tuple[str, ...] = () if self.template.exists else ("\nUser:",)
         self._size_of = lru_cache(maxsize=4096)(self._measure)
+        self.attachment_size = lru_cache(maxsize=256)(self._measure_attachment)
         self._header = lru_cache(maxsize=None)(self._find_header)
 
     def for_reply(self, prompt: Prompt) -> RenderedPrompt:
@@ -64,8 +68,22 @@ class Prompter:
         if not any(message.parts for message in spoken):
             return RenderedPrompt([], sum(map(self._size_of, prompt.messages)))
         room = self.context_limit - min(_REPLY_ROOM, self.context_limit // 4)
+        limit = self.context_limit
+        documents = Documents(prompt.messages, self.attachment_size, self._count, limit)
+        if not documents.sizes:
+            return self._fitted(prompt, prompt.messages, room)
+        chat = self._fitted(prompt, documents.named(), room - documents.claim(room))
+        # A question that takes some of the reply's room shares the rest with its documents.
+        budget = max(room - chat.size, min(limit - chat.size, limit - room) // 2)
+        places = [at for at, message in enumerate(prompt.messages) if message.role != "system"]
+        messages, excerpts = documents.fitted(places[chat.dropped], budget)
+        rendered = self._render(prompt, _without_oldest(messages, chat.dropped), chat.dropped)
+        return replace(rendered, excerpts=excerpts)
+
+    def _fitted(self, prompt: Prompt, messages: Sequence[Message], room: int) -> RenderedPrompt:
+        spoken = [message for message in messages if message.role != "system"]
         for dropped in self._cuts(spoken, room) if prompt.drop_oldest else (0,):
-            rendered = self._render(prompt, _without_oldest(prompt.messages, dropped), dropped)
+            rendered = self._render(prompt, _without_oldest(messages, dropped), dropped)
             if rendered.size <= room:
                 break
         return rendered
@@ -95,6 +113,12 @@ class Prompter:
         return self._encode(self.template.as_text("".join(texts)) + self.template.content(message))[
             1
         ]
+
+    def _measure_attachment(self, attachment: Attachment) -> int:
+        return self._measure(Message("user", (attachment,)))
+
+    def _count(self, text: str) -> int:
+        return self._encode(self.template.as_text(text))[1]
 
     def _render(self, prompt: Prompt, messages: list[Message], dropped: int) -> RenderedPrompt:
         template, thinking = self.template, prompt.thinking

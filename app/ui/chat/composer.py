@@ -1,19 +1,12 @@
 """Where a message is written: its text, files, thinking switch, context meter and Send."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 
 from PySide6.QtCore import QEvent, QObject
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QFrame
 
-from app.chats.attachments import read_attachment
-from app.errors import UserError
-from app.messages import Attachment
-from app.ui import file_dialogs
-from app.ui.chat.attachments import AttachmentChips
+from app.ui.attachments.tray import AttachmentTray
 from app.ui.chat.editor import MessageEditor
 from app.ui.chat.meter import ContextMeter
 from app.ui.chat.thinking import ThinkingButton
@@ -28,18 +21,16 @@ class Composer(QFrame):
         super().__init__()
         styled(self, "composer")
         self._session, self._conversation = session, session.conversation
-        self._reading: list[str] = []
-        self._refusals: list[str] = []
         themes = session.themes
         self.editor = MessageEditor(themes)
-        self._chips = AttachmentChips(themes)
+        self.tray = AttachmentTray(themes, session.background)
         self._meter = ContextMeter(themes)
         self._attach = IconButton(themes, "attach", "Attach files")
         self._think = ThinkingButton(themes, session.conversation, session.model, session.prompts)
         self._send = styled(IconButton(themes, "arrow-up", "Send", colour="on_accent"), "primary")
         self._send.setFixedSize(32, 32)
         tools = row(self._attach, self._think, STRETCH, self._meter, 6, self._send, spacing=4)
-        self.setLayout(column(self._chips, self.editor, tools, spacing=4, margins=(12, 10, 10, 9)))
+        self.setLayout(column(self.tray, self.editor, tools, spacing=4, margins=(12, 10, 10, 9)))
         self.setFocusProxy(self.editor)
         self._connect()
         self._show_draft()
@@ -49,25 +40,20 @@ class Composer(QFrame):
         self.editor.installEventFilter(self)
         self.editor.textChanged.connect(self._take_text)
         self.editor.submitted.connect(self._submit)
-        self.editor.files_given.connect(self.attach)
-        self._chips.remove_requested.connect(self._detach)
+        self.editor.files_given.connect(self.tray.take)
+        self.tray.changed.connect(self._take_attachments)
+        self.tray.read_late.connect(self._conversation.attach)
+        self.tray.removed.connect(self.editor.setFocus)
         self._attach.clicked.connect(self.choose_files)
         self._send.clicked.connect(self._send_or_stop)
         self._conversation.opened.connect(self._drop_refusals)
+        self._conversation.opened.connect(self._show_draft)
         self._conversation.draft_changed.connect(self._show_draft)
         self._conversation.changed.connect(self._show_action)
         self._session.context.changed.connect(self._show_usage)
 
     def choose_files(self) -> None:
-        file_dialogs.choose_files(self, "Attach documents, text or code", "", self.attach)
-
-    def attach(self, files: Sequence[Path]) -> None:
-        for file in files:
-            self._reading.append(file.name)
-            done = partial(self._add, self._conversation.chat, file)
-            read = partial(read_attachment, file, self._session.background.is_closed)
-            self._session.background.run(read, done, partial(self._refuse, file))
-        self._show_draft()
+        self.tray.choose_files()
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() in (QEvent.Type.FocusIn, QEvent.Type.FocusOut):
@@ -78,28 +64,15 @@ class Composer(QFrame):
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self.editor.setFocus()
 
-    def _add(self, chat: int | None, file: Path, attachment: Attachment) -> None:
-        self._reading.remove(file.name)
-        self._conversation.attach(chat, attachment)
-        self._show_draft()
-
-    def _refuse(self, file: Path, error: UserError) -> None:
-        self._reading.remove(file.name)
-        self._session.notices.fail(error)
-        self._refusals.append(str(error))
-        self._show_draft()
-
     def _drop_refusals(self) -> None:
         """They were about a draft that has been sent or left."""
-        for key in (*self._refusals, REMINDER_TOPIC):
-            self._session.notices.dismiss(key)
-        self._refusals.clear()
+        self._session.notices.dismiss(REMINDER_TOPIC)
+        self.tray.forget_refusals()
 
-    def _detach(self, attachment: Attachment) -> None:
+    def _take_attachments(self) -> None:
         draft = self._conversation.draft
-        kept = tuple(each for each in draft.attachments if each != attachment)
-        self._conversation.set_draft(replace(draft, attachments=kept))
-        self.editor.setFocus()
+        self._conversation.set_draft(replace(draft, attachments=self.tray.attachments))
+        self._show_action()
 
     def _take_text(self) -> None:
         if not self._showing:
@@ -108,7 +81,7 @@ class Composer(QFrame):
     def _submit(self) -> None:
         if problem := self._session.context.refusal:
             self._session.notices.post(Note(problem, "error", topic=REMINDER_TOPIC))
-        elif not self._reading:
+        elif not self.tray.is_reading:
             self._drop_refusals()
             self._conversation.send()
 
@@ -124,14 +97,16 @@ class Composer(QFrame):
         self._showing = True  # setPlainText reports the empty text that it passes through
         self.editor.set_text(draft.text)
         self._showing = False
-        self._chips.show_files(draft.attachments, tuple(self._reading))
+        self.tray.set_attachments(draft.attachments, self._conversation.chat)
         self._show_action()
 
     def _show_action(self) -> None:
         draft, live = self._conversation.draft, self._conversation.live
-        ready = bool(draft.text.strip() or draft.attachments) and not self._reading
+        ready = bool(draft.text.strip() or draft.attachments) and not self.tray.is_reading
         self._send.set_icon(*(("stop", "Stop") if live else ("arrow-up", "Send")))
         self._send.setEnabled(bool(live) or ready)
 
     def _show_usage(self) -> None:
-        self._meter.show_usage(self._session.context.usage)
+        usage = self._session.context.usage
+        self._meter.show_usage(usage)
+        self.tray.set_excerpts(dict(usage.excerpts) if usage else {})

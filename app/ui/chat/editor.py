@@ -1,27 +1,23 @@
 """The field in which a message is typed."""
 
 import math
-from pathlib import Path
 
 from PySide6.QtCore import QMimeData, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QResizeEvent, QTextCursor
 from PySide6.QtWidgets import QPlainTextEdit
 
+from app.ui.attachments.tray import can_attach
 from app.ui.controls import styled
 from app.ui.theme import Themes, ui_font
 
 MOST_LINES = 10
 
 
-def local_files(data: QMimeData) -> list[Path]:
-    return [Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()]
-
-
 class MessageEditor(QPlainTextEdit):
     """Grows with its text. Enter submits; Shift+Enter breaks the line."""
 
     submitted = Signal()
-    files_given = Signal(list)  # dropped or pasted
+    files_given = Signal(QMimeData)  # files or a picture, dropped or pasted
     edit_last_requested = Signal()
 
     def __init__(self, themes: Themes) -> None:
@@ -62,11 +58,11 @@ class MessageEditor(QPlainTextEdit):
             super().keyPressEvent(event)
 
     def canInsertFromMimeData(self, source: QMimeData) -> bool:
-        return bool(local_files(source)) or super().canInsertFromMimeData(source)
+        return can_attach(source) or super().canInsertFromMimeData(source)
 
     def insertFromMimeData(self, source: QMimeData) -> None:
-        if files := local_files(source):
-            self.files_given.emit(files)
+        if can_attach(source):
+            self.files_given.emit(source)
         else:
             super().insertFromMimeData(source)
 

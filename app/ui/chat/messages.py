@@ -6,8 +6,9 @@ from PySide6.QtCore import QObject
 
 from app import wording
 from app.chats.records import Reply, SavedMessage
-from app.engine.events import Round
+from app.engine.events import Excerpt, Round
 from app.settings import Settings
+from app.ui.control.context import with_documents
 from app.ui.control.replies import LiveReply
 from app.ui.control.session import Session
 from app.ui.transcript.entry import Entry
@@ -74,10 +75,20 @@ class MessagesPresenter(QObject):
                 entries.append(replace(to_entry(message), drafted=self._drafted(message)))
             else:
                 entries.append(to_entry(message))
+            if excerpts := self._excerpts(message):
+                asked = max(place - 1, 0)
+                entries[asked] = replace(
+                    entries[asked], excerpts=with_documents(excerpts, messages)
+                )
         self._transcript.set_entries(entries, keep_position=keep_position)
         self._transcript.set_busy(live is not None)
         self._show_waiting()
         self._show_dropped()
+
+    def _excerpts(self, message: SavedMessage) -> tuple[Excerpt, ...]:
+        if (live := self._conversation.live) and message.id == live.writer.message:
+            return live.excerpts
+        return message.reply.stats.excerpts if message.reply and message.reply.stats else ()
 
     def _live_entry(self, message: SavedMessage, live: LiveReply) -> Entry:
         return replace(
@@ -102,6 +113,8 @@ class MessagesPresenter(QObject):
 
     def _show_stage(self, reply: LiveReply) -> None:
         if reply is self._conversation.live:
+            if reply.excerpts and not any(each.excerpts for each in self._transcript.entries[-2:]):
+                self._show_messages(keep_position=True)
             self._show_waiting()
             self._show_dropped()
 

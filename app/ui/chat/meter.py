@@ -1,11 +1,15 @@
-"""The context meter: a ring and the tokens used of the limit."""
+"""The context meter: a ring, the tokens used of the limit, and what is left out to fit."""
+
+from gettext import gettext as _
+from gettext import ngettext
 
 from PySide6.QtCore import QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
+from app import wording
 from app.ui.control.context import Usage
-from app.ui.controls import Label, row
+from app.ui.controls import ElidedLabel, Label, plain_tip, row
 from app.ui.theme import Themes
 
 NEARLY_FULL = 0.85
@@ -17,13 +21,30 @@ def _brief(tokens: int) -> str:
     return f"{tokens / 1000:.1f}k" if tokens < 10_000 else f"{tokens / 1000:,.0f}k"
 
 
+def _left_out(usage: Usage) -> str:
+    """In a few words, to stand beside the ring."""
+    count = len(usage.excerpts)
+    documents = ngettext("{count} document read in part", "{count} documents read in part", count)
+    messages = ngettext("{count} message left out", "{count} messages left out", usage.dropped)
+    told = (documents, count), (messages, usage.dropped)
+    return "".join(f"{text.format(count=count)}  ·  " for text, count in told if count)
+
+
 def _explain(usage: Usage) -> str:
-    sizes = f"{usage.tokens:,} of the model’s {usage.limit:,} tokens of context"
     if usage.tokens > usage.limit:
-        return f"Too long: this message needs {sizes}."
-    if usage.dropped:
-        return f"This chat uses {sizes}, with its oldest {usage.dropped} messages left out."
-    return f"This chat uses {sizes}."
+        text = _("Too long: this message needs {tokens:,} of the model’s {limit:,} tokens.")
+    elif usage.dropped:
+        text = ngettext(
+            "This chat uses {tokens:,} of the model’s {limit:,} tokens of context, with its oldest "
+            "message left out.",
+            "This chat uses {tokens:,} of the model’s {limit:,} tokens of context, with its oldest "
+            "{dropped} messages left out.",
+            usage.dropped,
+        )
+    else:
+        text = _("This chat uses {tokens:,} of the model’s {limit:,} tokens of context.")
+    cut = (wording.only_part(file.name, excerpt) for file, excerpt in usage.excerpts)
+    return "\n".join([text.format(**usage._asdict()), *cut])
 
 
 class _Ring(QWidget):
@@ -52,16 +73,19 @@ class ContextMeter(QWidget):
         super().__init__()
         self._ring = _Ring(themes)
         self._label = Label(kind="caption")
-        self.setAccessibleName("Context used")
-        self.setLayout(row(self._label, self._ring, spacing=6))
+        self._left_out = ElidedLabel(kind="caption")
+        self.setAccessibleName(_("Context used"))
+        self.setLayout(row(self._left_out, self._label, 6, self._ring, spacing=0))
         self.hide()
 
     def show_usage(self, usage: Usage | None) -> None:
         self.setVisible(usage is not None)
         if usage:
-            verdict = "Too long: " if usage.tokens > usage.limit else ""
-            self._label.setText(f"{verdict}{_brief(usage.tokens)} / {_brief(usage.limit)}")
+            fits = usage.tokens <= usage.limit
+            text = "{tokens} / {limit}" if fits else _("Too long: {tokens} / {limit}")
+            self._label.setText(text.format(tokens=_brief(usage.tokens), limit=_brief(usage.limit)))
+            self._left_out.setText(_left_out(usage) if fits else "")
             self._ring.share = usage.tokens / usage.limit
             self._ring.update()
-            self.setToolTip(_explain(usage))
-            self.setAccessibleDescription(self.toolTip())
+            self.setToolTip(plain_tip(_explain(usage)))
+            self.setAccessibleDescription(_explain(usage))

@@ -8,10 +8,12 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeyEvent
 from PySide6.QtWidgets import QBoxLayout, QStackedWidget, QWidget
 
+from app.engine.events import Excerpt
+from app.messages import Attachment
 from app.ui.actions import Actions
+from app.ui.attachments.tray import can_attach
 from app.ui.chat.banners import Banners
 from app.ui.chat.composer import Composer
-from app.ui.chat.editor import local_files
 from app.ui.chat.header import Header
 from app.ui.chat.starters import Starters
 from app.ui.control.session import Session
@@ -49,6 +51,7 @@ class ChatPage(QWidget):
 
         self._conversation.changed.connect(self._show_page)
         session.model.changed.connect(self._show_page)
+        self.composer.tray.opened.connect(self._show_attachment)
         self._starters.picked.connect(self._start_with)
         self.welcome.library_requested.connect(actions.library.trigger)
         self._show_page()
@@ -66,6 +69,7 @@ class ChatPage(QWidget):
         presenter = MessagesPresenter(self._session, transcript)
         self.composer.editor.edit_last_requested.connect(presenter.edit_last_question)
         transcript.edit_submitted.connect(self.focus_composer)
+        transcript.attachment_opened.connect(self._show_attachment)
         return transcript
 
     def focus_composer(self) -> None:
@@ -86,11 +90,11 @@ class ChatPage(QWidget):
         return super().focusNextPrevChild(forward)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if local_files(event.mimeData()):
+        if can_attach(event.mimeData()):
             event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        self.composer.attach(local_files(event.mimeData()))
+        self.composer.tray.take(event.mimeData())
         self.focus_composer()
 
     def _centred(self, widget: QWidget) -> QBoxLayout:
@@ -106,6 +110,14 @@ class ChatPage(QWidget):
         elif self._session.model.state == "none" and not self._session.preferences.current.model:
             page = self.welcome
         self._pages.setCurrentWidget(page)
+
+    def _show_attachment(self, attachment: Attachment, excerpt: Excerpt | None) -> None:
+        from app.ui.attachments.viewer import AttachmentViewer
+
+        viewer = AttachmentViewer(self._session.themes, attachment, excerpt, self)
+        self._session.context.measured.connect(viewer.show_size)
+        self._session.context.measure(attachment)
+        viewer.open()
 
     def _start_with(self, prompt: str) -> None:
         """Sends the prompt, unless that would send what the user has begun to write."""

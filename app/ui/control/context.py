@@ -1,12 +1,15 @@
 """How much of the model's context the chat in view and its draft would take."""
 
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from app.chats.records import Draft
-from app.engine.events import Counted, Event, FinalEvent, Round
-from app.engine.jobs import Count
+from app.engine.events import Counted, Event, Excerpt, FinalEvent, Round
+from app.engine.jobs import Count, Prompt
+from app.messages import Attachment, File, Message
 from app.ui.bridge import Bridge
 from app.ui.control.conversation import Conversation
 from app.ui.control.model import ModelControl
@@ -14,15 +17,28 @@ from app.ui.control.prompts import Prompts
 from app.ui.control.replies import LiveReply
 from app.ui.timers import delayed
 
+Excerpts = tuple[tuple[File, Excerpt], ...]
+
+
+def with_documents(excerpts: Sequence[Excerpt], messages: Iterable[Message]) -> Excerpts:
+    """Pairs each with its document in `messages`. An imported chat may name one that it lacks."""
+    if not excerpts:
+        return ()
+    attached = dict(enumerate(each for message in messages for each in message.attachments))
+    pairs = ((attached.get(each.attachment), each) for each in excerpts)
+    return tuple((file, each) for file, each in pairs if isinstance(file, File))
+
 
 class Usage(NamedTuple):
     tokens: int
     limit: int
     dropped: int  # leading messages that are left out
+    excerpts: Excerpts = ()  # the documents of which only passages fit
 
 
 class ContextUse(QObject):
     changed = Signal()
+    measured = Signal(object, object, int)  # an attachment, its tokens or None, and the limit
 
     def __init__(
         self, bridge: Bridge, model: ModelControl, prompts: Prompts, conversation: Conversation
@@ -62,6 +78,20 @@ class ContextUse(QObject):
     def recount(self) -> None:
         self._counter.start()
 
+    def measure(self, attachment: Attachment) -> None:
+        """Asks for its size, which comes through `measured`."""
+
+        def hear(event: Event) -> None:
+            if isinstance(event, Counted):
+                self.measured.emit(attachment, event.attachment_tokens[0], event.context_limit)
+            elif isinstance(event, FinalEvent):
+                self.measured.emit(attachment, None, 0)
+
+        if self._model.state == "ready":
+            self._bridge.submit(Count(Prompt((Message.of("user", "", [attachment]),))), hear)
+        else:
+            self.measured.emit(attachment, None, 0)
+
     def follow_reply(self, reply: LiveReply, round_: Round) -> None:
         if self._resting.isActive():
             return
@@ -69,7 +99,8 @@ class ContextUse(QObject):
             self._resting.start()
             tokens = round_.position + 1 + len(round_.tokens)
             limit = self._model.info.context_limit
-            self._show(Usage(min(tokens, limit), limit, reply.dropped))
+            excerpts = with_documents(reply.excerpts, reply.history)
+            self._show(Usage(min(tokens, limit), limit, reply.dropped, excerpts))
 
     def _count(self) -> None:
         chat = self._conversation
@@ -77,16 +108,17 @@ class ContextUse(QObject):
             return  # its rounds say where it is, and counting would slow them
         prompt = self._prompts.with_draft(chat.options, chat.messages, chat.draft)
         if self._model.state == "ready" and prompt.messages:
-            self._job = self._bridge.submit(Count(prompt), self._hear)
+            self._job = self._bridge.submit(Count(prompt), partial(self._hear, prompt))
         else:
             self._forget()
 
-    def _hear(self, event: Event) -> None:
+    def _hear(self, prompt: Prompt, event: Event) -> None:
         if event.job != self._job or not isinstance(event, FinalEvent):
             return
         self._job = None
         if isinstance(event, Counted):
-            self._show(Usage(event.prompt_tokens, event.context_limit, event.dropped))
+            excerpts = with_documents(event.excerpts, prompt.messages)
+            self._show(Usage(event.prompt_tokens, event.context_limit, event.dropped, excerpts))
         else:
             self._forget()  # sending this prompt would say what is wrong with it
 

@@ -29,6 +29,7 @@ class LiveReply:
     job: int | None = None  # None while it waits for the model
     waiting: tuple[str, float | None] | None = None  # what holds up its first token
     dropped: int = 0  # leading messages that the prompt left out
+    excerpts: tuple[events.Excerpt, ...] = ()
 
 
 class Replies(QObject):
@@ -145,7 +146,7 @@ class Replies(QObject):
                 self._end(reply, ending, error=event.message)
 
     def _note_start(self, reply: LiveReply, event: events.Started) -> None:
-        reply.dropped = event.dropped
+        reply.dropped, reply.excerpts = event.dropped, event.excerpts
         if event.in_reasoning:
             reply.writer.open_reasoning()
         self._wait(reply, "Reading the prompt")

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from app.messages import Message, Part, Role, extended
+from app.engine.events import Excerpt
+from app.messages import File, Message, Part, Role, extended
 
 Range = tuple[int, int]  # [start, end) in a message's text
 
@@ -20,6 +21,7 @@ class Entry:
     versions: int = 1
     drafted: tuple[Range, ...] = ()  # in order
     streaming: bool = False
+    excerpts: tuple[tuple[File, Excerpt], ...] = ()  # the passages that answered this question
 
     @property
     def role(self) -> Role:

@@ -1,16 +1,12 @@
 """The small things around a message's text."""
 
-from collections.abc import Sequence
-
 from PySide6.QtCore import QPointF, QRectF, QSize, Qt, QTimer
 from PySide6.QtGui import QColor, QHideEvent, QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QToolButton, QWidget
 
 from app.ui import icons
-from app.ui.controls import ElidedLabel, IconLabel, Label, plain_tip, row, styled
+from app.ui.controls import ElidedLabel, IconLabel, Label, row, styled
 from app.ui.theme import Themes
-
-WIDEST_CHIP = 260
 
 
 class Waiting(QWidget):
@@ -80,33 +76,6 @@ class Disclosure(QToolButton):
     def _tint(self) -> None:
         name = "chevron-down" if self.unfolded else "chevron-right"
         self.setIcon(icons.icon(name, self._themes.current.muted, 14))
-
-
-class Chips(QWidget):
-    """The names of attached files, set from the right."""
-
-    def __init__(self, themes: Themes, names: Sequence[str], parent: QWidget) -> None:
-        super().__init__(parent)
-        self._chips = []
-        for name in names:
-            chip = styled(QWidget(self), "chip")
-            icon = IconLabel(themes, "file", size=16)
-            chip.setLayout(row(icon, ElidedLabel(name), spacing=6, margins=(10, 7, 12, 7)))
-            chip.setAccessibleName(f"Attachment {name}")
-            chip.setToolTip(plain_tip(name))
-            self._chips.append(chip)
-
-    def fit(self, width: int) -> int:
-        x, y, height = width, 0, 0
-        for chip in reversed(self._chips):
-            size = chip.sizeHint().boundedTo(QSize(min(WIDEST_CHIP, width), 100))
-            if size.width() > x:
-                x, y = width, height + 6
-            x -= size.width()
-            chip.setGeometry(x, y, size.width(), size.height())
-            x, height = x - 6, y + size.height()
-        self.resize(width, height)
-        return height
 
 
 class ErrorNote(QWidget):

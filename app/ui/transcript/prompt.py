@@ -4,9 +4,10 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
+from app.ui.attachments.chips import Chip, Chips
 from app.ui.transcript.entry import Entry
 from app.ui.transcript.message import MARGIN, Message
-from app.ui.transcript.parts import Chips, Disclosure
+from app.ui.transcript.parts import Disclosure
 from app.ui.transcript.prose import Prose
 from app.ui.transcript.stage import Stage
 
@@ -17,9 +18,7 @@ FOLDED_FROM, FOLDED_TO = 4000, 1500  # characters
 class Prompt(Message):
     def __init__(self, stage: Stage, entry: Entry, parent: QWidget) -> None:
         super().__init__(stage, entry, parent)
-        self._chips = Chips(
-            stage.themes, [each.name for each in entry.message.attachments], self.body
-        )
+        self._chips = Chips(self.body, from_right=True)
         self._prose = Prose(stage, "Your message", self.body, verbatim=True)
         self._fold: Disclosure | None = None
         self._unfolded = False
@@ -30,6 +29,7 @@ class Prompt(Message):
         self._prose.setFocus()
 
     def show_body(self) -> None:
+        self._show_chips()
         text = self.entry.text
         if len(text) > FOLDED_FROM:
             if self._fold is None:
@@ -82,6 +82,15 @@ class Prompt(Message):
                 painter.setPen(Qt.PenStyle.NoPen)
                 painter.setBrush(QColor(self.stage.look.theme.bubble))
                 painter.drawRoundedRect(self._bubble.translated(0, self.body.y()), radius, radius)
+
+    def _show_chips(self) -> None:
+        """Its own attachments, and the earlier documents from which passages were read for it."""
+        wanted = dict.fromkeys(self.entry.message.attachments) | dict(self.entry.excerpts)
+        if list(wanted.items()) != [(chip.attachment, chip.excerpt) for chip in self._chips.chips]:
+            chips = [Chip(self.stage.themes, each.name, each, wanted[each]) for each in wanted]
+            for chip in chips:
+                chip.opened.connect(self.stage.attachment_opened)
+            self._chips.set_chips(chips)
 
     def _toggle(self) -> None:
         self._unfolded = not self._unfolded

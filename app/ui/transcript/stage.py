@@ -15,6 +15,7 @@ class Stage(QObject):
     continue_requested = Signal(int)
     version_requested = Signal(int, int)
     word_clicked = Signal(int, int)
+    attachment_opened = Signal(object, object)
 
     restyled = Signal()
     resized = Signal()  # a message changed its height by itself

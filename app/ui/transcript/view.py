@@ -30,6 +30,7 @@ class Transcript(QWidget):
     continue_requested = Signal(int)
     version_requested = Signal(int, int)  # the id and a step of -1 or 1
     word_clicked = Signal(int, int)  # a reply's id and an offset in its text
+    attachment_opened = Signal(object, object)  # an attachment, and its excerpt or None
 
     def __init__(self, themes: Themes) -> None:
         super().__init__()
@@ -53,6 +54,7 @@ class Transcript(QWidget):
         self._stage.continue_requested.connect(self.continue_requested)
         self._stage.version_requested.connect(self._switch_version)
         self._stage.word_clicked.connect(self.word_clicked)
+        self._stage.attachment_opened.connect(self.attachment_opened)
 
     @property
     def entries(self) -> list[Entry]:

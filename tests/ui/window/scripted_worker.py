@@ -40,15 +40,17 @@ class ScriptedReply:
         self._post, self.id, self.job = worker.post, job_id, job
         self.parts, self._splitter = [], Splitter()
         self.started = self.over = False
+        self._excerpts = ()
 
     @property
     def turns(self):
         return [(turn.role, turn.text) for turn in self.job.prompt.messages]
 
-    def start(self, dropped=0, in_reasoning=False):
-        self.started = True
+    def start(self, dropped=0, in_reasoning=False, excerpts=()):
+        self.started, self._excerpts = True, excerpts
         self._splitter = Splitter(opened=THINK if in_reasoning else None)
-        self._post(events.Started(self.id, 10, 0, INFO.context_limit, dropped, in_reasoning))
+        limit = INFO.context_limit
+        self._post(events.Started(self.id, 10, 0, limit, dropped, in_reasoning, excerpts))
 
     def say(self, *texts, drafted=False):
         if not self.started:
@@ -60,7 +62,9 @@ class ScriptedReply:
 
     def finish(self, reason="stop"):
         self.over = True
-        stats = events.ReplyStats(rounds=len(self.parts), decode_tok_s=42.0)
+        stats = events.ReplyStats(
+            rounds=len(self.parts), decode_tok_s=42.0, excerpts=self._excerpts
+        )
         tokens = (2,) * len(self.parts)
         last = self._splitter.feed("", last=True)
         text = "".join(self.parts)
@@ -112,8 +116,12 @@ class ScriptedWorker:
             self.post(events.Unloaded(job_id))
         elif isinstance(job, jobs.Count):
             words = sum(len(turn.text.split()) for turn in job.prompt.messages)
-            self.post(events.Counted(job_id, words, self.info.context_limit, 0))
+            self.post(self.count(events.Counted(job_id, words, self.info.context_limit, 0), job))
         return job_id
+
+    def count(self, counted, job):
+        attached = (each for turn in job.prompt.messages for each in turn.attachments)
+        return replace(counted, attachment_tokens=tuple(7 for _ in attached))
 
     def finish_load(self, problem=None):
         job_id, self.held_load = self.held_load, None

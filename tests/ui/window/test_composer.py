@@ -91,7 +91,7 @@ def test_dropped_files_go_with_the_message_and_a_binary_one_is_refused(user, tmp
     drop(user.window.page, tmp_path / "a.txt", tmp_path / "c.bin")
     drop(user.editor.viewport(), tmp_path / "b.py")
     user.find("Remove a.txt")
-    user.until(lambda: "c.bin" in user.banners)
+    user.until(lambda: "c.bin is a binary file" in user.text())
     user.click("Remove b.py")
     (message,) = user.ask("Sum up").job.prompt.messages
     (file,) = message.attachments
@@ -191,10 +191,10 @@ def test_shift_tab_goes_from_the_composer_to_the_newest_reply_and_tab_comes_back
 def test_a_refused_file_is_not_held_against_the_next_chat(user, tmp_path):
     (tmp_path / "c.bin").write_bytes(bytes(range(256)) * 9)
     user.exchange("First", "Yes")
-    user.window.page.composer.attach([tmp_path / "c.bin"])
-    user.until(lambda: "c.bin" in user.banners)
+    user.window.page.composer.tray.read_files([tmp_path / "c.bin"])
+    user.until(lambda: "c.bin is a binary file" in user.text())
     user.press("Ctrl+N")
-    assert user.banners == ""
+    assert "c.bin" not in user.text()
 
 
 def test_the_starters_are_whole_in_the_smallest_window(user):

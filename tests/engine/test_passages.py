@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.chats.attachments.passages import Passage, best_passages
+from app.engine.text.passages import Passage, best_passages
 from app.messages import File
 
 FILLER = "This is one of the days on which the harbour was calm, and what came in went out. "

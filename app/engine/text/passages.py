@@ -7,16 +7,16 @@ nothing matches, goes to the opening and to pieces spread evenly over the docume
 
 import re
 import sqlite3
+import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain, pairwise
 from unicodedata import category
 
-from app.chats.search import UNSPACED, as_words
 from app.messages import File
+from app.words import UNSPACED, as_words
 
 CountTokens = Callable[[str], int]
 
@@ -54,18 +54,19 @@ class Passage:
 
 
 def best_passages(
-    attachment: File, question: str, budget: int, count_tokens: CountTokens
+    attachment: File, question: str, budget: int, count_tokens: CountTokens, earlier: str = ""
 ) -> list[Passage]:
     """The passages that best match `question`, in the document's order.
 
+    The best matches of the `earlier` question come next, for a follow-up such as "Why?".
     They do not overlap, each lies on one page, and `count_tokens` of their texts adds up to at
     most `budget`. To leave room for a label above each passage, add its tokens in `count_tokens`.
     The same arguments always give the same passages, and none if the budget is too small for any.
     """
-    pieces = _pieces(attachment, _piece_chars(attachment.text, budget, count_tokens))
-    if not pieces:
+    search = _search(attachment, _piece_chars(attachment.text, budget, count_tokens))
+    if not (pieces := search.pieces):
         return []
-    matches = _ranked(pieces, question)
+    matches = search.ranked(question)
     sizes: dict[int, int] = {}  # the tokens of each chosen piece, in order of choice
 
     def choose(candidates: Iterable[int], limit: float) -> None:
@@ -81,8 +82,9 @@ def best_passages(
 
     best = matches[:_WITH_NEIGHBOURS]
     neighbours = (index + step for index in best for step in (1, -1))
+    before = search.ranked(earlier)[:_WITH_NEIGHBOURS]
     choose(best[:1], budget)
-    choose(chain(best, neighbours, matches), budget * _MATCH_SHARE)
+    choose(chain(best, neighbours, before, matches), budget * _MATCH_SHARE)
     choose(_spread(len(pieces)), budget)
 
     # Joined pieces can take a token more than they did apart.
@@ -92,6 +94,40 @@ def best_passages(
         sizes.popitem()
         passages = _joined(attachment.text, [pieces[index] for index in sorted(sizes)])
     return passages
+
+
+def labelled(attachment: File, spans: Iterable[tuple[int, int]]) -> str:
+    """These stretches of its text as a model gets them, each under its page's number."""
+    pages = sorted(attachment.pages)
+    blocks = []
+    for number, (start, end) in enumerate(spans, 1):
+        label = f"Page {max(1, bisect_right(pages, start))}" if pages else f"Passage {number}"
+        blocks.append(f"[{label}]\n{attachment.text[start:end]}")
+    return "\n\n".join(blocks)
+
+
+class _Search:
+    """A document's pieces, and their index."""
+
+    def __init__(self, attachment: File, chars: int) -> None:
+        self.pieces = _pieces(attachment, chars)
+        self._db = sqlite3.connect(":memory:", check_same_thread=False)
+        weakref.finalize(self, self._db.close)
+        self._db.execute(_TABLE)
+        rows = enumerate(as_words(piece.text) for piece in self.pieces)
+        self._db.executemany("INSERT INTO pieces (rowid, text) VALUES (?, ?)", rows)
+
+    def ranked(self, question: str) -> list[int]:
+        """The indices of the pieces that have any of the question's terms, the best first."""
+        if not (terms := _terms(question)):
+            return []
+        # A quoted term is text to SQLite, whatever operators it spells.
+        query = " OR ".join('"{}"'.format(as_words(term).replace('"', " ")) for term in terms)
+        found = self._db.execute("SELECT rowid FROM pieces(?) ORDER BY rank, rowid", (query,))
+        return [index for (index,) in found]
+
+
+_search = lru_cache(maxsize=8)(_Search)  # the window counts the prompt at each pause in typing
 
 
 def _piece_chars(text: str, budget: int, count_tokens: CountTokens) -> int:
@@ -122,20 +158,6 @@ def _cut(text: str, start: int, chars: int) -> int:
         if found := list(pattern.finditer(text, start + chars // 2, start + chars)):
             return found[-1].end()
     return start + chars
-
-
-def _ranked(pieces: list[Passage], question: str) -> list[int]:
-    """The indices of the pieces that have any of the question's terms, the best first."""
-    if not (terms := _terms(question)):
-        return []
-    # A quoted term is text to SQLite, whatever operators it spells.
-    query = " OR ".join('"{}"'.format(as_words(term).replace('"', " ")) for term in terms)
-    with closing(sqlite3.connect(":memory:")) as db:
-        db.execute(_TABLE)
-        rows = enumerate(as_words(piece.text) for piece in pieces)
-        db.executemany("INSERT INTO pieces (rowid, text) VALUES (?, ?)", rows)
-        found = db.execute("SELECT rowid FROM pieces(?) ORDER BY rank, rowid", (query,))
-        return [index for (index,) in found]
 
 
 def _terms(question: str) -> list[str]:
