@@ -12,7 +12,7 @@ from tests.engine.tiny_models import write_tiny_model
 JSON_KEYS = {
     *("text", "token_ids", "prompt_tokens", "finish_reason", "rounds", "tokens_per_round"),
     *("ms_per_round", "decode_tok_s", "ttft_ms", "total_ms", "kflash", "drafter", "kernels"),
-    *("notices", "speed_up", "plain_reason"),
+    *("notices", "speed_up", "plain_reason", "excerpts"),
 }
 
 
@@ -59,6 +59,15 @@ def test_an_attachment_joins_the_prompt(ask, tmp_path):
     bare = json.loads(ask("hi", "--json")[1])
     attached = json.loads(ask("hi", "--json", "--attach", str(tmp_path / "a.txt"))[1])
     assert attached["prompt_tokens"] > bare["prompt_tokens"] + 20
+
+
+def test_a_document_that_does_not_fit_is_read_in_part_and_says_so(ask, tmp_path):
+    text = "Calm seas today. " * 400 + "The boiler leaks. " + "Calm seas today. " * 400
+    (tmp_path / "a.txt").write_text(text)
+    _, out, err = ask("The boiler?", "--json", "--attach", str(tmp_path / "a.txt"))
+    (excerpt,) = json.loads(out)["excerpts"]
+    assert any("boiler leaks" in text[start:end] for start, end in excerpt["spans"])
+    assert "Note: a.txt does not fit the model’s context, so only" in err
 
 
 def test_notices_about_the_input_and_the_attachments_are_printed(ask, monkeypatch):
