@@ -267,6 +267,8 @@ class Finished(FinalEvent):
     stats: ReplyStats
     parts: tuple[Part, ...] = ()  # all of `text`: the rounds' deltas, and what they held back
     last_deltas: tuple[Part, ...] = ()  # what they held back
+    stop_string: str = ""  # the one that ended the reply, if one did
+    reasoning_tokens: int = 0  # how many of `token_ids` were written before the answer
 
 
 @dataclass(frozen=True)

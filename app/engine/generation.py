@@ -144,6 +144,8 @@ class Generation:
         if self._text.add(token):
             # Under a grammar, a reply that a stop string has cut must not pass for a whole one.
             self.finish_reason = "length" if isinstance(self.picker, GrammarPicker) else "stop"
+        elif self._text.is_complete:
+            self.finish_reason = "stop"
         elif not self.room:
             self.finish_reason = "length"
         elif self.request.generate.stop_repeating and written % 32 == 0:
@@ -215,11 +217,13 @@ class Generation:
         )
         text, parts, last = self._text.finish()
         emitted = tuple(self.tokens[self.prompt.size :])
-        return Finished(self.job, reason, text, emitted, self.totals.stats(around), parts, last)
+        stats = self.totals.stats(around)
+        stop, reasoned = self._text.stop_string, self._text.reasoning_tokens
+        return Finished(self.job, reason, text, emitted, stats, parts, last, stop, reasoned)
 
     def _new_picker(self, grammars: Grammars, on_gpu: bool) -> HostPicker:
         job = self.request.generate
-        if grammar := grammar_of(job):
+        if grammar := grammar_of(job, self._text, grammars):
             return GrammarPicker(job.sampling, self.tokens, grammars, grammar, self._text)
         if self.speculation.accept == "ratio" and not job.sampling.is_greedy:
             return RatioPicker(job.sampling, self.tokens)

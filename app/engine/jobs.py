@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from app.engine.events import Stage
 from app.engine.options import Effort, ModelSpec, Sampling, Speculation, check_range
+from app.errors import UserError
 from app.messages import Message, Tool
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class Prompt:
     continue_last: bool = False  # the last message is an assistant's unfinished reply
     drop_oldest: bool = False  # make room in the context instead of refusing
     tools: tuple[Tool, ...] = ()  # if the last message ends in a result, its turn goes on
+    raw: str | None = None  # text to go on from, in place of messages and with no template
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,22 @@ class Generate:
     stop_repeating: bool = False  # end a reply that goes round in circles
     remember: bool = False  # what recycling learns from it may be saved for later launches
     schema: str | None = None  # a JSON schema that the answer must follow
+    required_tools: tuple[str, ...] = ()  # the reply must call one of the tools with these names
+    parallel_calls: bool = True  # False: the reply ends after its first call
 
     def __post_init__(self) -> None:
         if self.max_tokens is not None:
             check_range("The token limit", self.max_tokens, 1, 10_000_000)
+        if unknown := set(self.required_tools) - {tool.name for tool in self.prompt.tools}:
+            raise UserError(
+                f"The tool {min(unknown):.100} is required, but is not among the tools."
+            )
+
+    @property
+    def enforces_calls(self) -> bool:
+        """Whether a grammar has to spell its tool calls."""
+        is_bound = bool(self.required_tools) or self.schema is not None
+        return any(is_bound or tool.strict for tool in self.prompt.tools)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from app.engine.options import Sampling
 from app.engine.picking import host
 from app.engine.picking.picker import HostPicker, Picks, finite_row
 from app.engine.picking.schema import schema_grammar
+from app.engine.picking.tool_grammar import tool_grammar
 from app.engine.text.stream import ReplyText
 from app.engine.tree.builder import DraftTree, Limits, Sources
 from app.errors import UserError
@@ -29,8 +30,10 @@ _FORCED_BYTES_CHANCE = 0.7  # that the model spells forced bytes with their long
 _GAP = ("\n", "\n\n")  # what may stand between the reasoning and the answer
 
 
-def grammar_of(job: Generate) -> str | None:
+def grammar_of(job: Generate, text: ReplyText, grammars: "Grammars") -> str | None:
     """What the reply's answer must match, in llguidance's Lark."""
+    if job.enforces_calls and text.tool_format:
+        return tool_grammar(job, text.tool_format, text.headers, grammars.controls)
     return None if job.schema is None else schema_grammar(job.schema)
 
 
@@ -49,6 +52,12 @@ class Grammars:
             return llguidance.hf.from_tokenizer(tokenizer, size, self.stop_tokens)
         except ValueError as error:
             raise UserError(f"This model's tokenizer cannot follow a schema: {error}") from error
+
+    @cached_property
+    def controls(self) -> dict[str, int]:
+        """The tokens that llguidance takes for no text, by how they are written."""
+        added = self._model.tokenizer.added_tokens_decoder.items()
+        return {each.content: token for token, each in added if self.words.is_special_token(token)}
 
     def encode(self, text: str) -> list[int]:
         return list(self._model.tokenizer.encode(text, add_special_tokens=False))

@@ -1,6 +1,6 @@
 """Messages to tokens, leaving out the oldest when a chat outgrows the context."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import accumulate
@@ -33,6 +33,7 @@ class RenderedPrompt:
     may_open: Tags | None = None  # the model may begin by opening its reasoning, with these tags
     calls: CallParser | None = None  # reads the calls of the tools that it offers
     excerpts: tuple[Excerpt, ...] = ()
+    is_raw: bool = False  # no template was used, so the reply is all text
 
 
 class Prompter:
@@ -47,7 +48,7 @@ class Prompter:
 
     def for_reply(self, prompt: Prompt) -> RenderedPrompt:
         spoken = (message for message in prompt.messages if message.role != "system")
-        if not any(message.text.strip() or message.attachments for message in spoken):
+        if not (prompt.raw or any(each.text.strip() or each.attachments for each in spoken)):
             raise UserError("The prompt is empty. Type a message first.")
         rendered = self.render(prompt)
         if rendered.size >= self.context_limit:
@@ -59,11 +60,15 @@ class Prompter:
         return rendered
 
     def splitter_for(self, prompt: RenderedPrompt) -> Splitter:
-        splitter = Splitter(self.template.families, prompt.opened, prompt.calls)
+        families = () if prompt.is_raw else self.template.families
+        splitter = Splitter(families, prompt.opened, prompt.calls)
         splitter.resume(prompt.unfinished)
         return splitter
 
     def render(self, prompt: Prompt) -> RenderedPrompt:
+        if prompt.raw is not None:
+            tokens, size = self._encode(prompt.raw, self.template.encode_raw)
+            return RenderedPrompt(tokens, size, own_prefix=size, is_raw=True)
         spoken = [message for message in prompt.messages if message.role != "system"]
         if not any(message.parts for message in spoken):
             return RenderedPrompt([], sum(map(self._size_of, prompt.messages)))
@@ -165,9 +170,11 @@ class Prompter:
         text = self.template.render([Message.of("user", _MARK)], thinking, effort)
         return text.rpartition(_MARK)[2]
 
-    def _encode(self, text: str) -> tuple[list[int], int]:
+    def _encode(
+        self, text: str, encode: Callable[[str], list[int]] | None = None
+    ) -> tuple[list[int], int]:
         head = text[: self.context_limit * _MAX_CHARS_A_TOKEN]
-        tokens = self.template.encode(head)
+        tokens = (encode or self.template.encode)(head)
         if len(head) == len(text):
             return tokens, len(tokens)
         return tokens, max(self.context_limit + 1, len(tokens) * len(text) // len(head))

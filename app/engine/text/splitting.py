@@ -88,6 +88,10 @@ class Splitter:
             self._state == "start" and bool(self._opened)
         )
 
+    @property
+    def is_in_header(self) -> bool:
+        return self._state == "header"
+
     def resume(self, written: str) -> None:
         """Takes up a reply that is being continued. No character of it is given out again."""
         self.feed(written)

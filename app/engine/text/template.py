@@ -156,6 +156,11 @@ class Template:
             tokens += self._encode(lead + piece)[1:]
         return tokens
 
+    def encode_raw(self, text: str) -> list[int]:
+        """Whoever writes a whole prompt may use control tokens, as editors do to mark a gap."""
+        has_start = text.startswith(self._tokenizer.bos_token or "\0")
+        return list(self._tokenizer.encode(text, add_special_tokens=not has_start, verbose=False))
+
     def unfinished(self, message: Message, opened: Tags | None) -> str:
         """A reply that is to be continued, in this model's own tags whoever began it."""
         thoughts = message.each(Reasoning)

@@ -15,7 +15,7 @@ Json = dict[str, Any]
 
 _PYTHON_TAG = "<|python_tag|>"  # Llama 3 may put this before a call
 _BETWEEN_VALUES = re.compile(r"[\s;,]*")
-_LONGEST_REFERENCE_CHAIN = 8
+_DEEPEST_ALTERNATIVE = 3
 
 
 class Spelling(NamedTuple):
@@ -78,7 +78,7 @@ class ToolFormat:
         # Some parsers would take a call that was cut off, without its last arguments.
         if not (self.parser and written.endswith(self.end)):
             return []
-        types = {tool.name: argument_types(json.loads(tool.parameters)) for tool in tools}
+        types = {tool.name: _argument_types(tool) for tool in tools if tool.name in body}
         found = self.parser(body.strip(), [_for_parser(*each) for each in types.items()])
         calls = found if isinstance(found, list) else [found]
         for call in calls if self.as_pairs else ():
@@ -110,7 +110,7 @@ _HARMONY = ToolFormat("", "", Spelling("", _HARMONY_HEAD, "", "", ""), stop=("<|
 
 def format_of(tokenizer: Any, source: str) -> ToolFormat | None:
     """The format that goes with a template's source. None if we know of none."""
-    if "to=functions." in source or ("functions." in source and "<|channel|>" in source):
+    if "<|channel|>" in source and "functions." in source:
         return _HARMONY
     if not tokenizer.tool_parser:
         is_llama = "ipython" in source and '"parameters": ' in source
@@ -162,30 +162,46 @@ def to_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def argument_types(parameters: Json) -> dict[str, set[str]]:
-    """The JSON types that each argument may have. An empty set allows any."""
+def alternatives(parameters: Json) -> dict[str, list[Json]]:
+    """For each argument, the schemas of which it must match one, with anyOf and $ref undone."""
 
-    def types_of(schema: object, depth: int = 0) -> set[str]:
-        if not isinstance(schema, dict) or depth > _LONGEST_REFERENCE_CHAIN:
-            return set()
-        if named := schema.get("type"):
-            return {named} if isinstance(named, str) else set(named)
-        if values := schema.get("enum") or [schema[key] for key in {"const"} & schema.keys()]:
-            return {"string"} if all(isinstance(value, str) for value in values) else set()
+    def undone(schema: object, depth: int) -> list[Json]:
+        if not isinstance(schema, dict) or depth > _DEEPEST_ALTERNATIVE:
+            return [{}]
+        inner = schema.get("anyOf") or schema.get("oneOf")
         if reference := re.fullmatch(r"#/(\$defs|definitions)/(.+)", str(schema.get("$ref"))):
-            return types_of(parameters.get(reference[1], {}).get(reference[2]), depth + 1)
-        alternatives = schema.get("anyOf") or schema.get("oneOf") or []
-        choices = [types_of(each, depth + 1) for each in alternatives]
-        return set().union(*choices) if all(choices) else set()
+            inner = [parameters.get(reference[1], {}).get(reference[2])]
+        if not inner:
+            return [schema]
+        beside = {key: schema[key] for key in schema.keys() - {"anyOf", "oneOf", "$ref"}}
+        return [beside | choice for each in inner for choice in undone(each, depth + 1)]
 
-    return {key: types_of(schema) for key, schema in parameters.get("properties", {}).items()}
+    return {key: undone(schema, 0) for key, schema in parameters.get("properties", {}).items()}
+
+
+def types_of(choices: Sequence[Json]) -> set[str]:
+    """The JSON types that these alternatives allow. Empty if that is not known."""
+    types: set[str] = set()
+    for choice in choices:
+        values = choice.get("enum", [choice.get("const", 0)])
+        if named := choice.get("type"):
+            types |= {named} if isinstance(named, str) else set(named)
+        elif all(isinstance(value, str | None) for value in values):
+            types |= {"null" if value is None else "string" for value in values}
+        else:
+            return set()
+    return types
+
+
+def _argument_types(tool: Tool) -> dict[str, set[str]]:
+    return {key: types_of(each) for key, each in alternatives(json.loads(tool.parameters)).items()}
 
 
 def _for_parser(name: str, types: dict[str, set[str]]) -> Json:
-    """mlx-lm's parsers convert a value by one plain type, and know neither anyOf nor $ref."""
-    order = ("string", "object", "array", "number", "integer", "boolean")
-    plain = {key: next((t for t in order if t in each), "any") for key, each in types.items()}
-    properties = {key: {"type": each} for key, each in plain.items()}
+    """mlx-lm's parsers know neither anyOf nor $ref. They read any JSON where told "object"."""
+    properties = {
+        key: {"type": "string" if "string" in each else "object"} for key, each in types.items()
+    }
     return {"function": {"name": name, "parameters": {"properties": properties}}}
 
 
