@@ -1,6 +1,8 @@
 """The window's commands, with their shortcuts and their places in the menu bar."""
 
+import sys
 from functools import partial
+from gettext import gettext as _
 
 from PySide6.QtCore import QEvent, QObject
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
@@ -9,14 +11,7 @@ from PySide6.QtWidgets import QApplication, QMenu, QMenuBar
 Key = QKeySequence.StandardKey
 Role = QAction.MenuRole
 
-_TEXT_COMMANDS = (
-    ("&Undo", Key.Undo),
-    ("&Redo", Key.Redo),
-    ("Cu&t", Key.Cut),
-    ("&Copy", Key.Copy),
-    ("&Paste", Key.Paste),
-    ("Select &All", Key.SelectAll),
-)
+ON_MAC = sys.platform == "darwin"
 
 
 class Actions(QObject):
@@ -25,67 +20,79 @@ class Actions(QObject):
     def __init__(self, window: QObject) -> None:
         super().__init__(window)
         new = self._action
-        self.new_chat = new("&New Chat", "Ctrl+N")
-        self.attach = new("&Attach Files…", "Ctrl+O")
-        self.import_files = new("&Import Chats…")
-        self.import_folder = new("Import from &LM Studio or a Folder…")
-        self.export_all_markdown = new("As &Markdown…")
-        self.export_all_json = new("As &JSON…")
-        self.settings = new("&Settings…", "Ctrl+,", role=Role.PreferencesRole)
-        self.close = new("&Close Window", "Ctrl+W")
-        self.quit = new("&Quit", "Ctrl+Q", role=Role.QuitRole)
-        self.search = new("&Search Chats", "Ctrl+F", "Ctrl+K")
-        self.undo_delete = new("Restore &Deleted Chat", "Ctrl+Shift+T")
-        self.write = new("&Write a Message", "Ctrl+L")
-        self.stop = new("&Stop", "Ctrl+.")
-        self.regenerate = new("&Regenerate", "Ctrl+R")
-        self.chat_options = new("Chat &Options…", "Ctrl+I")
-        self.rename = new("Re&name", "F2")
-        self.pin = new("&Pin", checkable=True)
-        self.export_markdown = new("Export as &Markdown…", "Ctrl+Shift+E")
-        self.export_json = new("Export as &JSON…")
-        self.delete = new("&Delete", "Ctrl+Shift+Backspace")
-        self.previous_chat = new("Pre&vious Chat", "Ctrl+[", "Ctrl+PgUp")
-        self.next_chat = new("Ne&xt Chat", "Ctrl+]", "Ctrl+PgDown")
-        self.switch_model = new("&Switch Model…", "Ctrl+Shift+M")
-        self.library = new("Model &Library…", "Ctrl+Shift+L")
-        self.unload = new("&Unload Model")
-        self.kflash = new("Use &KFlash", "Ctrl+Shift+K", checkable=True)
-        self.compare = new("&Compare On and Off…")
-        self.sidebar = new("&Chats", "Ctrl+B", checkable=True)
-        self.panel = new("KFlash &Panel", "Ctrl+J", checkable=True)
-        self.tint = new("&Tint Drafted Text", checkable=True)
-        self.zoom_in = new("Zoom &In", "Ctrl++", "Ctrl+=")
-        self.zoom_out = new("Zoom &Out", "Ctrl+-")
-        self.zoom_reset = new("&Actual Size", "Ctrl+0")
-        self.doctor = new("&Doctor Report…")
-        self.show_log = new("Show the &Log Folder")
-        self.about = new("&About KFlash Chat", role=Role.AboutRole)
+        self.new_chat = new(_("&New Chat"), "Ctrl+N")
+        self.attach = new(_("&Attach Files…"), "Ctrl+O")
+        self.import_files = new(_("&Import Chats…"))
+        self.import_folder = new(_("Import from &LM Studio or a Folder…"))
+        self.export_all_markdown = new(_("As &Markdown…"))
+        self.export_all_json = new(_("As &JSON…"))
+        self.settings = new(_("&Settings…"), "Ctrl+,", role=Role.PreferencesRole)
+        self.close = new(_("&Close Window"), "Ctrl+W")
+        self.quit = new(_("&Quit"), "Ctrl+Q", role=Role.QuitRole)
+        self.search = new(_("&Search Chats"), "Ctrl+F", "Ctrl+K")
+        self.undo_delete = new(_("Restore &Deleted Chat"), "Ctrl+Shift+T")
+        self.write = new(_("&Write a Message"), "Ctrl+L")
+        self.stop = new(_("&Stop"), "Ctrl+.")
+        self.regenerate = new(_("&Regenerate"), "Ctrl+R")
+        self.chat_options = new(_("Chat &Options…"), "Ctrl+I")
+        self.rename = new(_("Re&name"), "F2")
+        self.pin = new(_("&Pin"), checkable=True)
+        self.export_markdown = new(_("Export as &Markdown…"), "Ctrl+Shift+E")
+        self.export_json = new(_("Export as &JSON…"))
+        self.delete = new(_("&Delete"), "Ctrl+Shift+Backspace")
+        self.previous_chat = new(_("Pre&vious Chat"), "Ctrl+[", "Ctrl+PgUp")
+        self.next_chat = new(_("Ne&xt Chat"), "Ctrl+]", "Ctrl+PgDown")
+        self.switch_model = new(_("&Switch Model…"), "Ctrl+Shift+M")
+        self.library = new(_("Model &Library…"), "Ctrl+Shift+L")
+        self.unload = new(_("&Unload Model"))
+        self.kflash = new(_("Use &KFlash"), "Ctrl+Shift+K", checkable=True)
+        self.compare = new(_("&Compare On and Off…"))
+        self.sidebar = new(_("&Chats"), "Ctrl+B", checkable=True)
+        self.panel = new(_("KFlash &Panel"), "Ctrl+J", checkable=True)
+        self.tint = new(_("&Tint Drafted Text"), checkable=True)
+        self.zoom_in = new(_("Zoom &In"), "Ctrl++", "Ctrl+=")
+        self.zoom_out = new(_("Zoom &Out"), "Ctrl+-")
+        self.zoom_reset = new(_("&Actual Size"), "Ctrl+0")
+        self.minimize = new(_("&Minimize"), "Ctrl+M")  # these three are in a Mac's Window menu
+        self.maximize = new(_("&Zoom"))
+        self.show_window = new(_("&KFlash Chat"), "Ctrl+1")
+        self.doctor = new(_("&Doctor Report…"))
+        self.show_log = new(_("Show the &Log Folder"))
+        self.about = new(_("&About KFlash Chat"), role=Role.AboutRole)
 
     def fill(self, bar: QMenuBar) -> None:
-        file = _fill(bar.addMenu("&File"), [self.new_chat, self.attach])
+        file = _fill(bar.addMenu(_("&File")), [self.new_chat, self.attach])
         _fill(file, [self.import_files, self.import_folder])
-        _fill(file.addMenu("&Export All Chats"), [self.export_all_markdown, self.export_all_json])
-        _fill(file, [self.settings], [self.close, self.quit])
-        text = [self._text_action(*command) for command in _TEXT_COMMANDS]
-        _fill(bar.addMenu("&Edit"), text[:2], text[2:], [self.search, self.undo_delete])
         _fill(
-            bar.addMenu("&Chat"),
+            file.addMenu(_("&Export All Chats")), [self.export_all_markdown, self.export_all_json]
+        )
+        _fill(file, [self.settings], [self.close, self.quit])
+        text = self._text_action
+        history = [text(_("&Undo"), Key.Undo), text(_("&Redo"), Key.Redo)]
+        # On a Mac, this role is what lets them work in a native file dialog too.
+        native = partial(text, role=Role.TextHeuristicRole)
+        clipboard = [native(_("Cu&t"), Key.Cut), native(_("&Copy"), Key.Copy)]
+        clipboard += [native(_("&Paste"), Key.Paste), native(_("Select &All"), Key.SelectAll)]
+        _fill(bar.addMenu(_("&Edit")), history, clipboard, [self.search, self.undo_delete])
+        _fill(
+            bar.addMenu(_("&Chat")),
             [self.write, self.stop, self.regenerate, self.chat_options],
             [self.rename, self.pin, self.export_markdown, self.export_json, self.delete],
             [self.previous_chat, self.next_chat],
         )
         _fill(
-            bar.addMenu("&Model"),
+            bar.addMenu(_("&Model")),
             [self.switch_model, self.library, self.unload],
             [self.kflash, self.compare],
         )
         _fill(
-            bar.addMenu("&View"),
+            bar.addMenu(_("&View")),
             [self.sidebar, self.panel, self.tint],
             [self.zoom_in, self.zoom_out, self.zoom_reset],
         )
-        _fill(bar.addMenu("&Help"), [self.doctor, self.show_log], [self.about])
+        if ON_MAC:
+            _fill(bar.addMenu(_("&Window")), [self.minimize, self.maximize], [self.show_window])
+        _fill(bar.addMenu(_("&Help")), [self.doctor, self.show_log], [self.about])
 
     def _action(
         self, text: str, *keys: str | Key, checkable: bool = False, role: Role = Role.NoRole
@@ -94,8 +101,8 @@ class Actions(QObject):
         action.setShortcuts([QKeySequence(key) for key in keys])
         return action
 
-    def _text_action(self, text: str, key: Key) -> QAction:
-        action = self._action(text, key)
+    def _text_action(self, text: str, key: Key, role: Role = Role.NoRole) -> QAction:
+        action = self._action(text, key, role=role)
         action.triggered.connect(partial(_press, key))
         return action
 

@@ -13,15 +13,17 @@ from qasync import QEventLoop
 
 from app.engine.worker import Worker
 from app.errors import UserError
+from app.ui.application import Application
 from app.ui.background import unexpected
 from app.ui.control.session import Session
 from app.ui.controls import bring_forward
+from app.ui.desktop import Desktop
 from app.ui.single_instance import SingleInstance
 from app.ui.window import MainWindow
 
 
 def live(
-    application: QApplication, instance: SingleInstance, model: str | None, drafter: str | None
+    application: Application, instance: SingleInstance, model: str | None, drafter: str | None
 ) -> None:
     with QEventLoop(application) as loop:
         asyncio.set_event_loop(loop)
@@ -29,13 +31,15 @@ def live(
         window = MainWindow(session)
         start = partial(_start, session, model, drafter)
         window.painted.connect(start, Qt.ConnectionType.QueuedConnection)
-        window.closed.connect(loop.stop)
+        desktop = Desktop(window, session.bridge, session.library.downloads)
+        desktop.ended.connect(loop.stop)
+        application.may_quit = desktop.may_quit
         instance.relaunched.connect(partial(_wake, window, session))
         # Not after the loop: when a Mac quits the app from the Dock, the loop may never return.
         shut_down = partial(_shut_down, session, instance)
         application.aboutToQuit.connect(shut_down, Qt.ConnectionType.SingleShotConnection)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            loop.add_signal_handler(number, window.close)
+            loop.add_signal_handler(number, desktop.quit_now)
         sys.excepthook = partial(_show_bug, session)
         window.show()
         loop.run_forever()

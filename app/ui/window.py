@@ -72,7 +72,6 @@ class MainWindow(QMainWindow):
         actions.previous_chat.triggered.connect(lambda: sidebar.list.step(-1))
         actions.next_chat.triggered.connect(lambda: sidebar.list.step(1))
         actions.close.triggered.connect(self._close_front_window)
-        actions.quit.triggered.connect(self.close)
         sidebar.left.connect(page.focus_composer)
         sidebar.export_requested.connect(commands.export)
 

@@ -106,6 +106,8 @@ def _open_app_and_play(module, name, arguments):
             traceback.print_exc()
             os._exit(1)
         user.choose("Quit")
+        if user.all("Quit"):  # it asks first while a reply is being written
+            user.click("Quit")
 
     Session.start = start_and_play
     main()

@@ -4,6 +4,9 @@ import random
 import signal
 import time
 
+from PySide6.QtCore import QEvent
+from PySide6.QtWidgets import QApplication
+
 from tests.endurance.app_process import play, running, tell
 from tests.endurance.steps import ask_and_stop, is_writing, stored_chats
 
@@ -81,6 +84,10 @@ def quit_while_reading_and_writing(user):
     user.send("The end.")
     user.until(lambda: user.session.conversation.live.waiting[1])
     assert is_writing(user)
+    from_the_system = QEvent(QEvent.Type.Quit)  # as the Dock or a logout sends it
+    QApplication.sendEvent(QApplication.instance(), from_the_system)
+    assert not from_the_system.isAccepted()
+    user.click("Cancel", user.dialog())
 
 
 def test_quitting_mid_reply_and_mid_prompt_is_clean_and_keeps_both_chats():

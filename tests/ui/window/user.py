@@ -1,6 +1,6 @@
 """Uses the window as a person would: by the names of its controls, with keys and clicks."""
 
-from PySide6.QtCore import QEvent, Qt
+from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QKeySequence
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QLabel, QMenu, QWidget
@@ -34,6 +34,10 @@ class User:
             self.window.close()
             self.session.close()
             self.window.deleteLater()
+            # Left to the collector, one could be freed on another thread with its timer running.
+            for controller in vars(self.session).values():
+                if isinstance(controller, QObject):
+                    controller.deleteLater()
             QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
     def until(self, condition):
