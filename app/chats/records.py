@@ -17,6 +17,14 @@ class Draft:
 
 
 @dataclass(frozen=True)
+class ServerChoice:
+    """An MCP server whose tools a chat offers to the model. It permits none of them to run."""
+
+    server: str
+    without: tuple[str, ...] = ()  # the tools that are left out
+
+
+@dataclass(frozen=True)
 class ChatOptions:
     """None leaves a choice to the app's settings, and then to the model."""
 
@@ -25,11 +33,14 @@ class ChatOptions:
     thinking: bool | None = None
     effort: Effort | None = None
     max_tokens: int | None = None  # the longest reply; 0 is no limit
+    json_schema: str | None = None  # what every reply must follow
+    tools: tuple[ServerChoice, ...] = ()
     preset: str | None = None  # the name of the preset that they began as
 
     def with_preset(self, preset: "ChatOptions") -> "ChatOptions":
-        """With all that a preset holds taken from `preset`. Thinking belongs to the chat."""
-        return replace(preset, thinking=self.thinking, effort=self.effort)
+        """With all that a preset holds taken from `preset`. The rest belongs to the chat."""
+        own = replace(preset, thinking=self.thinking, effort=self.effort)
+        return replace(own, json_schema=self.json_schema, tools=self.tools)
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,7 @@ class Reply:
     in_reasoning: bool = False  # the template opened the reasoning, so the text has no first tag
     repeated: bool = False  # it was stopped because it went round in circles
     edited: bool = False  # the user wrote some of it
+    typed: bool = False  # it was written under a JSON schema
 
 
 @dataclass(frozen=True, kw_only=True)

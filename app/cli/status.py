@@ -25,8 +25,13 @@ class Status:
 
     def notice(self, text: str) -> None:
         self.notices.append(text)
+        self.line(f"Note: {text}")
+
+    def line(self, text: str) -> None:
+        """It may quote a model or a server, whose text must not steer the terminal."""
         self.clear()
-        print(f"Note: {text}", file=sys.stderr, flush=True)
+        shown = "".join(c if c.isprintable() else " " for c in text)
+        print(shown, file=sys.stderr, flush=True)
 
     def clear(self) -> None:
         if self._stage and sys.stderr.isatty():

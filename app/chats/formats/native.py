@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO, Annotated, Literal
 
 from pydantic import ConfigDict, Field, ValidationError, with_config
@@ -115,6 +115,8 @@ def parse(item: Json) -> PortableChat:
         raise UserError(one_line(f"{place} is wrong ({first['msg']})")) from error
     draft = Draft(read.draft.text, read.draft.attachments + read.draft.pictures)
     fields: Json = vars(read) | {"messages": tuple(map(_in, read.messages)), "draft": draft}
+    # A file must not choose which of the user's servers a chat starts.
+    fields["options"] = replace(read.options, tools=())
     chat = PortableChat(**fields)
     _check(chat)
     return chat

@@ -10,6 +10,7 @@ from app.ui.attachments.tray import AttachmentTray
 from app.ui.chat.editor import MessageEditor
 from app.ui.chat.meter import ContextMeter
 from app.ui.chat.thinking import ThinkingButton
+from app.ui.chat.tools import ToolsButton
 from app.ui.control.conversation import REMINDER_TOPIC
 from app.ui.control.notices import Note
 from app.ui.control.session import Session
@@ -30,6 +31,7 @@ class Composer(QFrame):
         self._send = styled(IconButton(themes, "arrow-up", "Send", colour="on_accent"), "primary")
         self._send.setFixedSize(32, 32)
         tools = row(self._attach, self._think, STRETCH, self._meter, 6, self._send, spacing=4)
+        tools.insertWidget(2, ToolsButton(themes, session.conversation, session.tools, self))
         self.setLayout(column(self.tray, self.editor, tools, spacing=4, margins=(12, 10, 10, 9)))
         self.setFocusProxy(self.editor)
         self._connect()

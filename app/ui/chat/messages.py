@@ -21,14 +21,16 @@ TINTED_MESSAGES = 100  # the newest; each costs the unpacking of its rounds
 
 def to_entry(message: SavedMessage) -> Entry:
     reply = message.reply or Reply()
+    failed = reply.error and not message.text  # with text, the ending says more
     return Entry(
         message.id,
         message,
         model=reply.model,
         speed=reply.stats.decode_tok_s if reply.stats else None,
         note=wording.not_speculating(reply.stats) if reply.stats else "",
-        ending="failed" if reply.error else "repeating" if reply.repeated else reply.ending,
+        ending="failed" if failed else "repeating" if reply.repeated else reply.ending,
         error=reply.error,
+        typed=reply.typed,
         version=message.siblings.index(message.id) + 1,
         versions=len(message.siblings),
     )
@@ -45,6 +47,7 @@ class MessagesPresenter(QObject):
         conversation.opened.connect(self._forget_spans)
         session.replies.stage_changed.connect(self._show_stage)
         session.replies.wrote.connect(self._show_round)
+        session.replies.stepped.connect(self._show_step)
         session.context.changed.connect(self._show_dropped)
         session.preferences.changed.connect(self._follow_tint)
         transcript.edit_submitted.connect(conversation.edit)
@@ -52,6 +55,7 @@ class MessagesPresenter(QObject):
         transcript.continue_requested.connect(conversation.resume)
         transcript.version_requested.connect(conversation.switch_version)
         transcript.word_clicked.connect(session.watching.pick)
+        transcript.call_decided.connect(session.replies.decide)
         transcript.set_tint_drafted(self._tinting)
         self._show_messages(keep_position=False)
 
@@ -98,6 +102,8 @@ class MessagesPresenter(QObject):
             error="",
             drafted=tuple(live.recording.drafted_spans()),
             streaming=True,
+            typed=live.writer.reply.typed,
+            asking=live.asking,
         )
 
     def _drafted(self, message: SavedMessage) -> Spans:
@@ -117,6 +123,10 @@ class MessagesPresenter(QObject):
                 self._show_messages(keep_position=True)
             self._show_waiting()
             self._show_dropped()
+
+    def _show_step(self, reply: LiveReply) -> None:
+        if reply is self._conversation.live:
+            self._show_messages(keep_position=True)
 
     def _show_waiting(self) -> None:
         if (live := self._conversation.live) and live.waiting:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from app.assistant.turn import with_every_result
 from app.chats.records import ChatOptions, Draft
 from app.engine.jobs import Generate, Prompt
 from app.engine.options import Effort, Sampling
@@ -11,11 +12,12 @@ from app.messages import Message
 from app.models.defaults import USUAL_FOR_THINKING
 from app.ui.control.model import ModelControl
 from app.ui.control.preferences import Preferences
+from app.ui.control.tools import Tools
 
 
 class Prompts:
-    def __init__(self, preferences: Preferences, model: ModelControl) -> None:
-        self._preferences, self._model = preferences, model
+    def __init__(self, preferences: Preferences, model: ModelControl, tools: Tools) -> None:
+        self._preferences, self._model, self._tools = preferences, model, tools
 
     def sampling(self, options: ChatOptions) -> Sampling:
         return options.sampling or self._preferences.current.sampling or self.recommended(options)
@@ -55,16 +57,23 @@ class Prompts:
         self, options: ChatOptions, messages: Sequence[Message], continue_last: bool = False
     ) -> Prompt:
         system = self.system_prompt(options)
+        messages = [with_every_result(message) for message in messages]
         whole = (Message.of("system", system), *messages) if system.strip() else tuple(messages)
         thinking, effort = self.thinking(options), self.effort(options)
-        return Prompt(whole, thinking, effort, continue_last, drop_oldest=True)
+        tools = tuple(tool.offered for tool in self._tools.offered(options))
+        return Prompt(whole, thinking, effort, continue_last, drop_oldest=True, tools=tools)
 
     def job(self, options: ChatOptions, messages: Sequence[Message], continuing: bool) -> Generate:
         prompt = self.prompt(options, messages, continuing)
         if continuing:  # the engine keeps the mode that the reply began in
             options = replace(options, thinking=bool(messages[-1].reasoning))
-        limit = self.max_tokens(options) or None
-        return Generate(prompt, self.sampling(options), max_tokens=limit, stop_repeating=True)
+        return Generate(
+            prompt,
+            self.sampling(options),
+            max_tokens=self.max_tokens(options) or None,
+            stop_repeating=True,
+            schema=options.json_schema,
+        )
 
     def with_draft(self, options: ChatOptions, messages: Sequence[Message], draft: Draft) -> Prompt:
         typed = Message.of("user", draft.text, draft.attachments)

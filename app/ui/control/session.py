@@ -1,6 +1,8 @@
 """Builds the controllers, joins them, and starts and stops them in order."""
 
 from contextlib import ExitStack
+from functools import partial
+from gettext import gettext as _
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,14 +20,17 @@ from app.ui.control.conversation import Conversation
 from app.ui.control.drafts import Drafts
 from app.ui.control.local_api import LocalApi
 from app.ui.control.model import ModelControl
-from app.ui.control.notices import Note, Notices
+from app.ui.control.notices import Note, Notices, Offer
 from app.ui.control.preferences import Preferences
 from app.ui.control.prompts import Prompts
 from app.ui.control.replies import Replies
+from app.ui.control.tools import Tools
 from app.ui.control.transfer import Transfer
 from app.ui.control.watching import Watching
 from app.ui.models.library import Library
 from app.ui.theme import Themes
+
+ASKING_TOPIC = "asking"
 
 
 class Session:
@@ -41,8 +46,9 @@ class Session:
         self.bridge = bridge = Bridge(worker)
         self.library = Library(preferences)
         self.model = model = ModelControl(bridge, preferences, notices, self.background)
-        self.prompts = prompts = Prompts(preferences, model)
-        self.replies = replies = Replies(store, bridge, model, prompts, notices)
+        self.tools = tools = Tools(notices)
+        self.prompts = prompts = Prompts(preferences, model, tools)
+        self.replies = replies = Replies(store, bridge, model, prompts, tools, notices)
         self.chats = Chats(store, replies, notices)
         self.drafts = Drafts(store, notices)
         self.conversation = Conversation(store, model, replies, self.drafts, notices)
@@ -67,6 +73,7 @@ class Session:
         self.bridge.close()
         self.replies.unsaved.retry()
         self.preferences.save()
+        self.tools.close()
         self.library.close()
         self.background.close()
         self._cleanup.close()
@@ -85,6 +92,10 @@ class Session:
         self.preferences.changed.connect(self._apply_settings)
         self.preferences.changed.connect(self.context.recount)
         self.replies.wrote.connect(self.context.follow_reply)
+        self.replies.stepped.connect(self._point_to_request)
+        self.replies.running_changed.connect(self._point_to_request)
+        self.conversation.opened.connect(self._point_to_request)
+        self.tools.changed.connect(self.context.recount)
         self.chats.deleted.connect(self.conversation.leave)
         self.chats.restored.connect(self.conversation.open)
         self.conversation.opened.connect(self.drafts.save)
@@ -105,6 +116,15 @@ class Session:
     def _pass_on_notice(self, event: Event) -> None:
         if isinstance(event, Notice):
             self.notices.warn(wording.problem(event.problem))
+
+    def _point_to_request(self, *_cause: object) -> None:
+        """A reply in a chat that is out of view would otherwise wait for permission unseen."""
+        if others := [chat for chat in self.replies.asking() if chat != self.conversation.chat]:
+            show = Offer(_("Show"), partial(self.conversation.open, others[0]))
+            text = _("A tool in another chat is waiting for your permission.")
+            self.notices.post(Note(text, "info", show, ASKING_TOPIC))
+        else:
+            self.notices.dismiss(ASKING_TOPIC)
 
     def _mark_model_in_use(self) -> None:
         found = self.model.found

@@ -11,10 +11,12 @@ from app.ui.settings.appearance import AppearancePage
 from app.ui.settings.kflash import KFlashPage
 from app.ui.settings.network import NetworkPage
 from app.ui.settings.replies import RepliesPage
+from app.ui.settings.tools import ToolsPage
 
 _PAGES = (
     ("bolt", KFlashPage),
     ("chat", RepliesPage),
+    ("tool", ToolsPage),
     ("image", AppearancePage),
     ("download", NetworkPage),
     ("server", ApiPage),

@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
 )
 
 from app.ui.controls import STRETCH, Label, column, row, styled
+from app.ui.theme import LIGHT, mono_font
 
 FIELD_WIDTH = 200
 
@@ -72,6 +73,15 @@ def prompt_field(placeholder: str) -> QPlainTextEdit:
     field.setPlaceholderText(placeholder)
     field.setTabChangesFocus(True)
     field.setFixedHeight(96)
+    return field
+
+
+def code_field(name: str, placeholder: str) -> QPlainTextEdit:
+    field = styled(QPlainTextEdit(), "field")
+    field.setAccessibleName(name)
+    field.setPlaceholderText(placeholder)
+    field.setTabChangesFocus(True)
+    field.setFont(mono_font(LIGHT.small_font_size))
     return field
 
 

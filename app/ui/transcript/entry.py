@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from app.assistant.turn import Asking
 from app.engine.events import Excerpt
 from app.messages import File, Message, Part, Role, extended
 
@@ -22,6 +23,8 @@ class Entry:
     drafted: tuple[Range, ...] = ()  # in order
     streaming: bool = False
     excerpts: tuple[tuple[File, Excerpt], ...] = ()  # the passages that answered this question
+    typed: bool = False  # its answer is JSON, which must not be read as Markdown
+    asking: Asking | None = None  # the call that waits for permission
 
     @property
     def role(self) -> Role:

@@ -1,36 +1,40 @@
 """The model's message: a block for each of its parts, then what it waits for or why it failed."""
 
+from gettext import gettext as _
+
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from app.messages import Reasoning, Text
+from app.assistant.turn import results_by_place
+from app.messages import Reasoning, Text, ToolCall
+from app.ui.transcript.cards import CallCard, PermissionCard
 from app.ui.transcript.entry import Entry
 from app.ui.transcript.message import MARGIN, Message
 from app.ui.transcript.parts import Disclosure, ErrorNote, Waiting
 from app.ui.transcript.prose import Prose
 from app.ui.transcript.stage import Stage
 
-GAP = 8
+GAP, CARD_GAP = 8, 12
 REASONING_INDENT = 20
 
 
 class _Block:
     """The widgets of one part. Reasoning has a fold above its text."""
 
-    def __init__(self, stage: Stage, parent: QWidget, is_reasoning: bool) -> None:
+    def __init__(self, stage: Stage, parent: QWidget, is_reasoning: bool, is_json: bool) -> None:
         self.fold = Disclosure(stage.themes, parent) if is_reasoning else None
         if is_reasoning:
-            self.prose = Prose(stage, "Reasoning", parent, ink="muted")
+            self.prose = Prose(stage, _("Reasoning"), parent, ink="muted")
         else:
-            self.prose = Prose(stage, "Reply", parent)
+            self.prose = Prose(stage, _("Reply"), parent, verbatim=is_json)
         self.unfolded = not is_reasoning
         self.end = 0  # of its text, within the message's
 
     def show_text(self, text: str, start: int, is_growing: bool) -> None:
         self.end = start + len(text)
         if self.fold:
-            self.fold.set_state("Thinking…" if is_growing else "Reasoning", self.unfolded)
+            self.fold.set_state(_("Thinking…") if is_growing else _("Reasoning"), self.unfolded)
             self.fold.setVisible(bool(text))
         if self.unfolded:
             self.prose.set_text(text, start)
@@ -49,14 +53,21 @@ class _Block:
 
     def remove(self) -> None:
         for widget in filter(None, (self.fold, self.prose)):
-            widget.hide()
-            widget.deleteLater()
+            _remove(widget)
+
+
+def _remove(widget: QWidget) -> None:
+    widget.hide()
+    widget.deleteLater()
 
 
 class Reply(Message):
     def __init__(self, stage: Stage, entry: Entry, parent: QWidget) -> None:
         super().__init__(stage, entry, parent)
         self._blocks: list[_Block] = []
+        self._cards: list[CallCard] = []
+        self._order: list[_Block | CallCard] = []  # both kinds, as the message has them
+        self._permission: PermissionCard | None = None
         self._waiting: Waiting | None = None
         self._error: ErrorNote | None = None
         for widget in (self, self.body):
@@ -76,13 +87,19 @@ class Reply(Message):
             block.prose.set_marks(entry.drafted if state.tinted else (), state.matches)
             if not entry.streaming:
                 block.prose.setAccessibleDescription(block.prose.source)
-        self._show_waiting(entry.streaming and (not entry.message.last_said or any(state.waiting)))
+        self._show_calls()
+        is_waiting = not entry.message.last_said or any(state.waiting)
+        self._show_waiting(entry.streaming and is_waiting and not entry.asking)
         self._show_error()
 
     def fit_body(self, width: int) -> int:
         y = 0
-        for block in self._blocks:
-            y = block.fit(y, width)
+        for item in filter(None, (*self._order, self._permission)):
+            if isinstance(item, _Block):
+                y = item.fit(y, width)
+            elif not item.isHidden():
+                item.move(MARGIN, y)
+                y += item.fit(width) + CARD_GAP
         for note in (self._waiting, self._error):
             if note and not note.isHidden():
                 height = max(note.heightForWidth(width), note.minimumHeight())
@@ -112,11 +129,37 @@ class Reply(Message):
         """One block for each part; a kind is True for reasoning."""
         while [bool(block.fold) for block in self._blocks] != kinds[: len(self._blocks)]:
             self._blocks.pop().remove()
+        typed = self.entry.typed
         for is_reasoning in kinds[len(self._blocks) :]:
-            self._blocks.append(block := _Block(self.stage, self.body, is_reasoning))
+            self._blocks.append(block := _Block(self.stage, self.body, is_reasoning, typed))
             block.prose.clicked.connect(self._report_click)
             if block.fold:
                 block.fold.clicked.connect(self._toggle_sender)
+
+    def _show_calls(self) -> None:
+        entry, parts = self.entry, self.entry.message.parts
+        results = results_by_place(parts)
+        while len(self._cards) > len(results):
+            _remove(self._cards.pop())
+        self._cards += [
+            CallCard(self.stage, self.body) for _place in list(results)[len(self._cards) :]
+        ]
+        blocks, cards = iter(self._blocks), iter(self._cards)
+        self._order = []
+        for place, part in enumerate(parts):
+            if isinstance(part, Text | Reasoning):
+                self._order.append(next(blocks))
+            elif isinstance(part, ToolCall):
+                self._order.append(card := next(cards))
+                card.show_call(part, results[place], entry.streaming)
+                # While one call is asked about, those that have yet to run would only distract.
+                card.setVisible(bool(results[place] or not entry.asking))
+        if self._permission and self._permission.asking is not entry.asking:
+            _remove(self._permission)
+            self._permission = None
+        if entry.asking and not self._permission:
+            self._permission = PermissionCard(self.stage, entry.asking, self.body)
+            self._permission.show()
 
     def _block_at(self, offset: int) -> _Block | None:
         return next((block for block in self._blocks if offset < block.end), None)

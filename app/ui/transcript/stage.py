@@ -16,6 +16,7 @@ class Stage(QObject):
     version_requested = Signal(int, int)
     word_clicked = Signal(int, int)
     attachment_opened = Signal(object, object)
+    call_decided = Signal(object, str)
 
     restyled = Signal()
     resized = Signal()  # a message changed its height by itself

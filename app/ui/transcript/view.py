@@ -31,6 +31,7 @@ class Transcript(QWidget):
     version_requested = Signal(int, int)  # the id and a step of -1 or 1
     word_clicked = Signal(int, int)  # a reply's id and an offset in its text
     attachment_opened = Signal(object, object)  # an attachment, and its excerpt or None
+    call_decided = Signal(object, str)  # an entry's `asking`, and "once", "always" or "deny"
 
     def __init__(self, themes: Themes) -> None:
         super().__init__()
@@ -55,6 +56,7 @@ class Transcript(QWidget):
         self._stage.version_requested.connect(self._switch_version)
         self._stage.word_clicked.connect(self.word_clicked)
         self._stage.attachment_opened.connect(self.attachment_opened)
+        self._stage.call_decided.connect(self.call_decided)
 
     @property
     def entries(self) -> list[Entry]:

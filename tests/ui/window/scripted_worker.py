@@ -1,11 +1,13 @@
 """A worker whose replies the test writes, one round at a time."""
 
 import itertools
+import json
 from dataclasses import replace
 
 from app.engine import events, jobs
 from app.engine.options import Speculation
-from app.engine.text.splitting import THINK, Splitter, split
+from app.engine.text.splitting import THINK, Splitter
+from app.messages import ToolCall, extended
 
 INFO = events.ModelInfo("", "llama", "4-bit", 1000, "stock", "lookup", None, False, ())
 
@@ -38,7 +40,7 @@ def make_round(job, index, text, drafted_chars=0):
 class ScriptedReply:
     def __init__(self, worker, job_id, job):
         self._post, self.id, self.job = worker.post, job_id, job
-        self.parts, self._splitter = [], Splitter()
+        self.parts, self._deltas, self._splitter = [], [], Splitter()
         self.started = self.over = False
         self._excerpts = ()
 
@@ -57,8 +59,19 @@ class ScriptedReply:
             self.start()
         for text in texts:
             round_ = make_round(self.id, len(self.parts), text, len(text) if drafted else 0)
-            self._post(replace(round_, deltas=self._splitter.feed(text)))
+            deltas = self._splitter.feed(text)
+            self._post(replace(round_, deltas=deltas))
+            self._deltas += deltas
             self.parts.append(text)
+
+    def call(self, name, **arguments):
+        if not self.started:
+            self.start()
+        text = f"<tool_call>{name}</tool_call>"
+        call = ToolCall(f"{self.id}.{len(self.parts)}", name, json.dumps(arguments), text)
+        self._post(replace(make_round(self.id, len(self.parts), text), deltas=(call,)))
+        self.parts.append(text)
+        self._deltas.append(call)
 
     def finish(self, reason="stop"):
         self.over = True
@@ -67,8 +80,8 @@ class ScriptedReply:
         )
         tokens = (2,) * len(self.parts)
         last = self._splitter.feed("", last=True)
-        text = "".join(self.parts)
-        self._post(events.Finished(self.id, reason, text, tokens, stats, split(text), last))
+        text, parts = "".join(self.parts), extended((), [*self._deltas, *last])
+        self._post(events.Finished(self.id, reason, text, tokens, stats, parts, last))
 
     def fail(self, message, kind="internal"):
         self.over = True

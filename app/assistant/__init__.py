@@ -1,0 +1,1 @@
+"""The turn loop, and the MCP servers whose tools it calls. No Qt, and no chats."""
