@@ -21,6 +21,7 @@ def stage(stage: Stage) -> str:
         "timing_mode": _("{case}: timing KFlash {mode}"),
         "checking_wide": _("{case}: checking {rows} rows"),
         "timing_passes": _("Timing the model"),
+        "looking": _("Looking at the picture"),
         "importing": _("Importing chats"),
     }[stage.code].format_map(stage.values)
 

@@ -13,7 +13,7 @@ from app.cli.advice import advised
 from app.cli.engine_flags import EngineFlags
 from app.cli.status import Status
 from app.engine import events
-from app.engine.jobs import Job, Load
+from app.engine.jobs import Generate, Job, Load
 from app.engine.options import ModelSpec
 from app.engine.worker import Worker
 from app.errors import CancelledError, UserError
@@ -65,7 +65,7 @@ def wait_for(
     worker.submit(job, inbox.put)
     while not isinstance(event := inbox.get(), events.FinalEvent):
         if isinstance(event, events.Progress):
-            is_slow = not isinstance(job, Load) or event.stage.code == "quantizing"
+            is_slow = not isinstance(job, Load | Generate) or event.stage.code == "quantizing"
             (status.progress if is_slow else status.passing)(
                 wording.stage(event.stage), event.fraction
             )

@@ -33,7 +33,7 @@ Reason = Literal[
 StageCode = Literal[
     "starting", "opening", "waiting_for_copy", "quantizing", "reading_tokenizer", "preparing",
     "reading_weights", "checking", "loading_drafter", "warming_up", "timing_mode", "checking_wide",
-    "timing_passes", "importing",
+    "timing_passes", "importing", "looking",
 ]  # fmt: skip
 ProblemCode = Literal[
     "no_trees", "untested_family", "no_template", "copy_unsaved", "drafter_failed",
@@ -74,7 +74,7 @@ class FinalEvent(Event):
 
 @dataclass(frozen=True)
 class Progress(Event):
-    """A load or a task is under way."""
+    """A load, a task or the encoding of a reply's pictures is under way."""
 
     stage: Stage
     fraction: float | None
@@ -101,6 +101,7 @@ class ModelInfo:
     reasons: bool = False  # it is a thinking model, with a switch or without
     efforts: tuple[Effort, ...] = ()  # the levels of reasoning to choose from, lowest first
     default_effort: Effort | None = None
+    sees: bool = False  # it takes pictures
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class Counted(FinalEvent):
     context_limit: int
     dropped: int
     excerpts: tuple[Excerpt, ...] = ()
-    attachment_tokens: tuple[int, ...] = ()  # of each, whole; an estimate far above the limit
+    attachment_tokens: tuple[int, ...] = ()  # each whole; 0 for a picture that it cannot see
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class Unload:
 
 @dataclass(frozen=True)
 class Generate:
-    """`Started`, any number of `Prefill`, a `Round` each round, then `Finished`."""
+    """`Started`, any `Progress` and `Prefill`, a `Round` each round, then `Finished`."""
 
     prompt: Prompt
     sampling: Sampling = field(default_factory=Sampling)

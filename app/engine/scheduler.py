@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from time import perf_counter
 
 import mlx.core as mx
@@ -19,11 +20,14 @@ from app.engine.events import (
     Notice,
     Prefill,
     Problem,
+    Progress,
+    Stage,
     Started,
 )
 from app.engine.failures import failure, require_free_memory
 from app.engine.generation import Generation, Request
 from app.engine.model.language_model import LanguageModel
+from app.engine.model.vision.splice import Splice
 from app.engine.options import MAX_BATCH, Speculation
 from app.engine.picking.grammar import Grammars
 from app.engine.prefix_cache import CachedSequence, PrefixCache
@@ -59,7 +63,7 @@ class Scheduler:
         self.speculation = Speculation()  # for the replies that do not bring their own
         self.replies: list[Generation] = []
         self.memory = Memory()  # what earlier replies taught recycling
-        self.prompter = Prompter(model.tokenizer, model.context_limit)
+        self.prompter = Prompter(model.tokenizer, model.context_limit, model.vision)
         self.vocabulary = Vocabulary(model.tokenizer)
         self._grammars = Grammars(model)
         template = self.prompter.template
@@ -76,6 +80,7 @@ class Scheduler:
             reasons=template.reasons,
             efforts=tuple(effort for effort in template.efforts if effort != "none"),
             default_effort=template.default_effort,
+            sees=template.sees,
         )
         self._supervisor = Supervisor(drafter, drafter_name)
         self._clock = clock
@@ -168,6 +173,10 @@ class Scheduler:
     def read(self) -> None:
         """Reads one chunk, shared evenly among the waiting prompts. A short one needs less."""
         waiting = sorted((reply for reply in self.replies if reply.unread), key=lambda r: r.unread)
+        for reply in list(waiting):
+            if (splice := reply.sequence.state.splice) and not splice.is_ready:
+                waiting.remove(reply)
+                self._attempt([reply], partial(self._look, splice))
         left, chunks = self._chunk_size(), {}
         for served, reply in enumerate(waiting):
             chunks[reply] = self._next_chunk(reply, max(1, left // (len(waiting) - served)))
@@ -193,6 +202,8 @@ class Scheduler:
         kept = sequence.state.rewind(sequence.reusable(prompt.tokens))
         del sequence.tokens[kept:]
         sequence.own_prefix = prompt.own_prefix
+        if self.model.vision and prompt.pictures:
+            sequence.state.splice = Splice(self.model.vision, prompt.pictures, prompt.tokens, kept)
         speculation = request.generate.speculation or self.speculation
         text = ReplyText(request.generate, prompt, self.prompter, self.vocabulary)
         reply = Generation(
@@ -233,6 +244,11 @@ class Scheduler:
         stops = (at for at in self._snapshot_points(reply) if at > start)
         return reply.tokens[start : min([start + min(most, reply.unread), *stops])]
 
+    def _look(self, splice: Splice, replies: list[Generation]) -> None:
+        """Runs one layer of the vision tower. A prompt is read once its pictures are encoded."""
+        self.rounds.drain()
+        replies[0].post(Progress(replies[0].job, Stage("looking"), splice.advance()))
+
     def _prefill(self, chunks: dict[Generation, list[int]]) -> None:
         self.rounds.drain()
         outputs = self.model.prefill_together([(r.sequence.state, c) for r, c in chunks.items()])
@@ -268,6 +284,7 @@ class Scheduler:
         def keep_cache(_: object) -> None:
             self.rounds.drain()
             reply.sequence.state.flush()
+            reply.sequence.state.splice = None
 
         finished = reply.finished(reason, self._clock())
         finished = replace(finished, stats=replace(finished.stats, excerpts=reply.prompt.excerpts))

@@ -24,6 +24,7 @@ ALIASED_TYPES = frozenset(
     | {"joyai_llm_flash", "kimi_k2", "llava", "minimax_m2", "mistral", "phi-msft", "qwen2_5_vl"}
     | {"xverse"}
 )
+OWN_TYPES = frozenset({"idefics3"})  # SmolVLM, which the engine opens as a Llama
 
 _SHARD = re.compile(r"model.*-\d+-of-\d+\.safetensors")
 # mask_embedding.pt is never opened: that it exists marks a kind of drafter that is refused.
@@ -117,7 +118,7 @@ def family_problem(config: dict[str, Any]) -> Defect | None:
         return Defect("bad_config")
     if config.get("model_file"):
         return Defect("needs_code")
-    if _families() and family not in _families() | ALIASED_TYPES:
+    if _families() and family not in _families() | ALIASED_TYPES | OWN_TYPES:
         return Defect("unsupported_type", family[:40])
     return None
 

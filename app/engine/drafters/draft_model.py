@@ -1,5 +1,6 @@
 """A smaller model with the same tokenizer as a drafter: one small pass for each level of a tree."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 
 import mlx.core as mx
@@ -47,7 +48,8 @@ class DraftModelState:
         self._model = model
         self._vocab_size = vocab_size
         self._state = model.new_state()
-        self._tokens: list[int] = []  # what the target has consumed
+        self._tokens: list[int] = []  # what the target has consumed, but for pictures' rows
+        self._skipped: list[int] = []  # where in the target's sequence those rows are
         self._guessed: TokenPath = ()  # in the cache after those: the anchor, then guesses
         self._top: dict[TokenPath, Candidates] = {}
         # The latest pass, with the row of each path that it ran. These paths start at the anchor.
@@ -88,6 +90,9 @@ class DraftModelState:
         self._last_pass = output, row_of
 
     def extend(self, tokens: Sequence[int], taps: mx.array | None) -> None:
+        start = len(self._tokens) + len(self._skipped)
+        self._skipped += [at for at, token in enumerate(tokens, start) if token < 0]
+        tokens = [token for token in tokens if token >= 0]
         self._follow(tuple(tokens))
         self._tokens.extend(tokens)
         self._guessed, self._top = (), {}
@@ -104,7 +109,8 @@ class DraftModelState:
         return self._read_chunk() if self.is_behind else 0
 
     def rewind(self, length: int) -> None:
-        del self._tokens[length:]
+        del self._skipped[bisect_left(self._skipped, length) :]
+        del self._tokens[length - len(self._skipped) :]
         self._state.rewind(min(len(self._tokens), self._state.length))
         self._guessed, self._top, self._last_pass = (), {}, None
 

@@ -45,7 +45,8 @@ class Lookup:
         odds: dict[int, float] = {}
         for end, length in matches.items():
             token = self._tokens[end]
-            odds[token] = odds.get(token, 0.0) + _ODDS[length]
+            if token >= 0:  # not a picture's row
+                odds[token] = odds.get(token, 0.0) + _ODDS[length]
         total = 1 + sum(odds.values())
         found = [(token, value / total) for token, value in odds.items()]
         found.sort(key=itemgetter(1), reverse=True)

@@ -44,6 +44,7 @@ class Recycling:
         self.extend(tokens)
 
     def extend(self, tokens: Sequence[int]) -> None:
+        tokens = [token for token in tokens if token >= 0]  # not a picture's rows
         self.tail = (*self.tail, *tokens[-3:])[-3:]
         self._counts.update(tokens)
         self._since_ranked += len(tokens)

@@ -90,14 +90,21 @@ class Hooks:
         self._recurrent = None
 
     def _rope(self, stock: Callable[..., mx.array], kernel: RowRope | None) -> Callable[..., Any]:
+        def by_row(module: nn.Module, x: mx.array, positions: mx.array) -> mx.array:
+            if kernel is not None:
+                return kernel(x, positions)
+            # RoPE takes one offset for each batch entry, so the rows become the batch.
+            return stock(module, x.swapaxes(0, 2), offset=positions).swapaxes(0, 2)
+
         def rotate(module: nn.Module, x: mx.array, offset: object = 0) -> mx.array:
             layout = self.layout
-            if kernel is not None:
-                return kernel(x, layout.positions)
-            if layout.linear:
+            if axes := layout.axes:
+                time, down, across = (by_row(module, x, each) for each in axes.positions)
+                axis = axes.of_feature
+                return mx.where(axis == 0, time, mx.where(axis == 1, down, across))
+            if kernel is None and layout.linear:
                 return stock(module, x, offset=layout.offset)
-            # RoPE takes one offset for each batch entry, so the rows become the batch.
-            return stock(module, x.swapaxes(0, 2), offset=layout.positions).swapaxes(0, 2)
+            return by_row(module, x, layout.positions)
 
         return rotate
 

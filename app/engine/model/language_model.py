@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import mlx.core as mx
 import mlx.nn as nn
+import numpy as np
 
 from app.engine.backend import Kernels
 from app.engine.events import Problem
-from app.engine.model.layout import Layout, Segment
+from app.engine.model.layout import Axes, Layout, Segment
 from app.engine.model.runners import Runner
 from app.engine.model.state import SequenceState
 from app.engine.model.taps import Taps
+from app.engine.model.vision.splice import Vision
 from app.engine.tree.shape import Tree
 
 EMBEDDING_NAMES = ("embed_tokens", "embeddings", "wte", "tok_embeddings", "word_embeddings")
@@ -79,6 +81,7 @@ class LanguageModel:
     problems: tuple[Problem, ...]  # of loading; the kernels have their own
     tree_refusal: Problem | None = None  # if set, `verify` takes one feed of one row
     self_check: SelfCheck | None = None  # None: refused before any numbers were compared
+    vision: Vision | None = None  # None: it cannot see
     _taps: Taps = field(default_factory=Taps)
 
     def new_state(self) -> SequenceState:
@@ -96,12 +99,14 @@ class LanguageModel:
         self, chunks: Sequence[tuple[SequenceState, Sequence[int]]]
     ) -> list[Output]:
         """The same for chunks of different sequences, in one pass."""
-        outputs = self._run(
-            [
-                Feed(state, mx.array(list(tokens)), Tree.chain(len(tokens)))
-                for state, tokens in chunks
-            ]
-        )
+        feeds = [
+            Feed(state, mx.array([max(token, 0) for token in tokens]), Tree.chain(len(tokens)))
+            for state, tokens in chunks
+        ]
+        if any(min(tokens) < 0 for _, tokens in chunks):  # a picture's rows are negative
+            outputs = self._run(feeds, *self._with_pictures(feeds, [each for _, each in chunks]))
+        else:
+            outputs = self._run(feeds)
         for output, (_, tokens) in zip(outputs, chunks, strict=True):
             output.commit(range(len(tokens)))
         pending = [cache.pending() for state, _ in chunks for cache in state.caches]
@@ -130,16 +135,37 @@ class LanguageModel:
         table = next(named[name] for name in EMBEDDING_NAMES if name in named)
         return table, named.get("lm_head") or table.as_linear
 
-    def _run(self, feeds: Sequence[Feed]) -> list[Output]:
+    def _with_pictures(
+        self, feeds: Sequence[Feed], chunks: Sequence[Sequence[int]]
+    ) -> tuple[mx.array, Axes | None]:
+        """The embeddings of a pass that reads a picture, and its positions if they have axes."""
+        rows, positions = [], []
+        for (state, tokens, _), chunk in zip(feeds, chunks, strict=True):
+            if state.splice:
+                rows.append(state.splice.with_rows(self.embed(tokens), chunk))
+                positions.append(state.splice.positions(state.length, len(chunk)))
+            else:
+                rows.append(self.embed(tokens))
+                positions.append(np.tile(np.arange(len(chunk)) + state.length, (3, 1)))
+        embeddings = mx.concatenate(rows)[None]
+        if not (self.vision and (axes := self.vision.family.axes)):
+            return embeddings, None
+        return embeddings, Axes(mx.array(np.hstack(positions), mx.int32), mx.array(axes))
+
+    def _run(
+        self, feeds: Sequence[Feed], embeddings: mx.array | None = None, axes: Axes | None = None
+    ) -> list[Output]:
         segments, end = [], 0
         for state, tokens, tree in feeds:
             if tokens.shape != (len(tree),):
                 raise ValueError(f"tokens of shape {tokens.shape} for {len(tree)} rows")
-            segments.append(Segment(state.caches, tree, state.length, slice(end, end + len(tree))))
+            segments.append(
+                Segment(state.caches, tree, state.position, slice(end, end + len(tree)))
+            )
             end += len(tree)
         alone = len(feeds) == 1
         tokens = feeds[0].tokens if alone else mx.concatenate([feed.tokens for feed in feeds])
-        layout = Layout(segments, needs_modules=self._taps.chosen)
+        layout = Layout(segments, self._taps.chosen, embeddings, axes)
         logits = self.runner.run(tokens[None], layout).squeeze(0)
         taps = self._taps.take()
         if alone:

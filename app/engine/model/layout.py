@@ -22,11 +22,27 @@ class Segment(NamedTuple):
     rows: slice
 
 
+class Axes(NamedTuple):
+    """Rotary positions on three axes (time, down, across), which differ only inside a picture."""
+
+    positions: mx.array  # (3, rows)
+    of_feature: mx.array  # (head_dim,): the axis by which each feature turns
+
+
 class Layout:
-    def __init__(self, segments: Sequence[Segment], needs_modules: bool = False) -> None:
+    def __init__(
+        self,
+        segments: Sequence[Segment],
+        needs_modules: bool = False,
+        embeddings: mx.array | None = None,
+        axes: Axes | None = None,
+    ) -> None:
         self.segments = segments
+        # In a pass that reads a picture, these (1, rows, width) stand for the tokens' embeddings.
+        self.inputs = {} if embeddings is None else {"input_embeddings": embeddings}
+        self.axes = axes
         # Something watches or changes the model's modules, so a recorded pass would not do.
-        self.needs_modules = needs_modules
+        self.needs_modules = needs_modules or bool(self.inputs)
         self.rows: int = segments[-1].rows.stop
         self.offset = segments[0].position
         self.alone = len(segments) == 1

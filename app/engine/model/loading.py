@@ -20,6 +20,7 @@ from app.engine.model.copies import CopyCheck, DamagedCopyError
 from app.engine.model.folder import check_folder, damaged, digest, identity, needs_code
 from app.engine.model.language_model import LanguageModel, SelfCheck, has_experts
 from app.engine.model.runners import PlainRunner
+from app.engine.model.vision.splice import find_vision
 from app.engine.model.weights import (
     Opened,
     describe_precision,
@@ -36,7 +37,7 @@ log = logging.getLogger(__name__)
 TESTED_FAMILIES = frozenset({
     "gemma3", "gemma3_text", "gemma4", "gemma4_text", "gpt_oss", "lfm2", "lfm2_moe", "llama",
     "ministral3", "mistral", "mistral3", "mixtral", "nemotron_h", "phi3", "qwen2", "qwen3",
-    "qwen3_5", "qwen3_5_moe", "qwen3_moe", "qwen3_next", "smollm3",
+    "qwen3_5", "qwen3_5_moe", "qwen3_moe", "qwen3_next", "smollm3", "idefics3",
 })  # fmt: skip
 CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_sequence_length", "seq_length")
 UNKNOWN_CONTEXT = 4096
@@ -56,6 +57,9 @@ def load_model(
         model.problems += (Problem("copy_remade", name=checkpoint.name),)
     if model.tree_refusal is None and model.family not in TESTED_FAMILIES:
         model.problems += (Problem("untested_family", family=model.family),)
+    vision = find_vision(checkpoint, model.tokenizer, kernels)
+    if vision and not (vision.family.axes and model.tree_refusal):  # three axes need the hooks
+        model.vision = vision
     if kernels.on_gpu and unused_accelerators():
         model.problems += (Problem("unused_accelerators"),)
     return model

@@ -85,7 +85,7 @@ class TreeRunner:
     def _call(self, tokens: mx.array, layout: Layout, views: list[Any]) -> mx.array:
         self._hooks.layout = layout
         try:
-            logits: mx.array = self._module(tokens, cache=views)
+            logits: mx.array = self._module(tokens, cache=views, **layout.inputs)
         finally:
             self._hooks.end_pass()
         return logits
@@ -129,7 +129,7 @@ class PlainRunner:
         if not layout.linear:
             raise ValueError("this model takes one chain at a time")
         caches = [cache.for_pass() for cache in layout.segments[0].caches]
-        logits: mx.array = self._module(tokens, cache=caches)
+        logits: mx.array = self._module(tokens, cache=caches, **layout.inputs)
         return logits
 
 

@@ -1,9 +1,12 @@
 """Everything that a model remembers of one sequence, and the ways back to an earlier point."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import mlx.core as mx
+
+if TYPE_CHECKING:
+    from app.engine.model.vision.splice import Splice
 
 SNAPSHOTS_KEPT = 4
 ALWAYS = 2**62  # the `trims_below` of a cache that keeps every position
@@ -38,6 +41,12 @@ class SequenceState:
         self.caches = [kind.new() for kind in kinds]
         self.length = 0
         self.waiting: object = None  # stands for the pass whose rows the caches hold
+        self.splice: Splice | None = None  # the pictures of the prompt that it is serving
+
+    @property
+    def position(self) -> int:
+        """The next token's, for RoPE."""
+        return self.splice.position(self.length) if self.splice else self.length
 
     @property
     def nbytes(self) -> int:

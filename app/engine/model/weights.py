@@ -19,6 +19,7 @@ from app.engine.model.copies import ensure_copy
 from app.engine.model.folder import check_weights, damaged
 from app.engine.model.quantize import quantize, write_copy
 from app.engine.model.runners import arrays_in
+from app.engine.model.vision import smolvlm_text
 from app.engine.options import Bits, Checkpoint
 from app.errors import UserError
 
@@ -126,6 +127,8 @@ def _open(name: str, folder: Path) -> Opened:
 
 
 def _find(name: str, config: dict[str, Any]) -> Any:
+    if config["model_type"] == "idefics3":
+        return smolvlm_text.Model, smolvlm_text.ModelArgs
     try:
         return utils._get_classes(config)
     except (ValueError, AttributeError) as error:

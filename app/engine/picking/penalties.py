@@ -35,7 +35,7 @@ class Penalties:
         if self._repetition == 1 and not self.counts_tokens:
             return logits
         logits = logits.copy()
-        recent = list(self._tokens[-REPETITION_WINDOW:])
+        recent = [token for token in self._tokens[-REPETITION_WINDOW:] if token >= 0]
         seen = logits[recent]
         logits[recent] = np.where(seen < 0, seen * self._repetition, seen / self._repetition)
         if self.counts_tokens and (counts := self._reply_counts()):
@@ -77,6 +77,9 @@ class Penalties:
 
 def _windows(history: Sequence[int], rows: mx.array, tree: Tree) -> mx.array:
     """(rows, window): the end of the history, then the row's ancestors and itself."""
+    # A picture's row is no token, so the newest token, which is in the window anyway, stands in.
+    newest = max(history[-1], 0) if history else 0
+    history = [newest if token < 0 else token for token in history]
     pool = mx.concatenate([mx.array(list(history), mx.int32), rows.astype(mx.int32)])
     windows = []
     for row in range(len(tree)):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from app.engine.events import Excerpt
 from app.engine.jobs import Prompt
@@ -13,7 +13,10 @@ from app.engine.text.documents import Documents
 from app.engine.text.splitting import CallParser, Splitter, Tags
 from app.engine.text.template import Template, without_marks
 from app.errors import TooLongError, UserError
-from app.messages import Attachment, Message, Reasoning, ToolCall, ToolResult
+from app.messages import Attachment, Image, Message, Reasoning, ToolCall, ToolResult
+
+if TYPE_CHECKING:
+    from app.engine.model.vision.splice import Picture, Vision
 
 _MAX_CHARS_A_TOKEN = 16  # text beyond this many times the context is estimated, not tokenized
 _REPLY_ROOM = 1024
@@ -22,7 +25,7 @@ _MARK = "\ue000message\ue000"
 
 @dataclass(frozen=True)
 class RenderedPrompt:
-    tokens: list[int]
+    tokens: list[int]  # a picture's rows are negative
     size: int  # len(tokens), or an estimate for text far past the limit
     dropped: int = 0  # the oldest messages that were left out, not counting system messages
     opened: Tags | None = None  # the template has opened the reasoning, with these tags
@@ -34,11 +37,13 @@ class RenderedPrompt:
     calls: CallParser | None = None  # reads the calls of the tools that it offers
     excerpts: tuple[Excerpt, ...] = ()
     is_raw: bool = False  # no template was used, so the reply is all text
+    pictures: tuple["Picture", ...] = ()
 
 
 class Prompter:
-    def __init__(self, tokenizer: Any, context_limit: int) -> None:
-        self.template = Template(tokenizer)
+    def __init__(self, tokenizer: Any, context_limit: int, vision: "Vision | None" = None) -> None:
+        self.template = Template(tokenizer, vision.family.image_token if vision else None)
+        self._vision = vision if self.template.sees else None
         self.context_limit = context_limit
         # Without a template, the model would go on to write the user's next message.
         self.stop_strings: tuple[str, ...] = () if self.template.exists else ("\nUser:",)
@@ -50,6 +55,13 @@ class Prompter:
         spoken = (message for message in prompt.messages if message.role != "system")
         if not (prompt.raw or any(each.text.strip() or each.attachments for each in spoken)):
             raise UserError("The prompt is empty. Type a message first.")
+        # A chat may go on without its old pictures, as it does without its oldest messages.
+        asked = [message for message in prompt.messages if message.role == "user"]
+        needed = asked[-1:] if prompt.drop_oldest else asked
+        if not self._vision and any(message.each(Image) for message in needed):
+            raise UserError(
+                "This model cannot see pictures. Choose one that can, such as SmolVLM or Qwen3.5."
+            )
         rendered = self.render(prompt)
         if rendered.size >= self.context_limit:
             about = "" if rendered.size == len(rendered.tokens) else "about "
@@ -115,12 +127,40 @@ class Prompter:
         texts = [message.reasoning if self.template.keeps_reasoning else ""]
         texts += [call.name + call.arguments for call in message.each(ToolCall)]
         texts += [result.text for result in message.each(ToolResult)]
-        return self._encode(self.template.as_text("".join(texts)) + self.template.content(message))[
-            1
-        ]
+        text = self.template.as_text("".join(texts)) + self.template.content(message)
+        rows = sum(len(picture.tokens) - 1 for picture in self._pictures([message]))
+        return self._encode(text)[1] + rows
 
     def _measure_attachment(self, attachment: Attachment) -> int:
+        if isinstance(attachment, Image) and not self._vision:
+            return 0
         return self._measure(Message("user", (attachment,)))
+
+    def _pictures(self, messages: Sequence[Message]) -> tuple["Picture", ...]:
+        shown = (image for each in messages if each.role == "user" for image in each.each(Image))
+        return tuple(map(self._vision.picture, shown)) if self._vision else ()
+
+    def _with_pictures(self, prompt: RenderedPrompt, messages: list[Message]) -> RenderedPrompt:
+        """The template has written one token for each picture, where all of its tokens go."""
+        if not (self._vision and (pictures := self._pictures(messages))):
+            return prompt
+        size = prompt.size + sum(len(picture.tokens) - 1 for picture in pictures)
+        if size >= self.context_limit:
+            return replace(prompt, size=size)
+        mark = self._vision.family.image_token
+        if prompt.tokens.count(mark) != len(pictures):
+            raise UserError("The model's chat template left out a picture. Start a new chat.")
+        coming = iter(pictures)
+        runs = [next(coming).tokens if token == mark else [token] for token in prompt.tokens]
+        moved = [0, *accumulate(map(len, runs))]
+        return replace(
+            prompt,
+            tokens=[token for run in runs for token in run],
+            size=size,
+            snapshot_points=tuple(moved[max(at, 0)] for at in prompt.snapshot_points),
+            own_prefix=moved[max(prompt.own_prefix, 0)],
+            pictures=pictures,
+        )
 
     def _count(self, text: str) -> int:
         return self._encode(self.template.as_text(text))[1]
@@ -153,7 +193,7 @@ class Prompter:
         # Before a first message there is only the system prompt, which other chats share.
         is_first = all(message.role == "system" for message in earlier)
         own_prefix = points[is_first] if points else size
-        return RenderedPrompt(
+        rendered = RenderedPrompt(
             tokens,
             size,
             dropped,
@@ -164,6 +204,7 @@ class Prompter:
             may_open,
             template.tool_format.parser_for(prompt.tools) if prompt.tools else None,
         )
+        return self._with_pictures(rendered, messages)
 
     def _find_header(self, thinking: bool | None, effort: Effort | None) -> str:
         """What the template writes between the user's message and the reply."""

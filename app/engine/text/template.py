@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import count
+from itertools import count, pairwise
 from typing import Any, NamedTuple
 
 from app.engine.options import EFFORTS, Effort
@@ -47,8 +47,8 @@ class _ToolSupport(NamedTuple):
 
 
 class Template:
-    def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
+    def __init__(self, tokenizer: Any, image_token: int | None = None) -> None:
+        self._tokenizer, self._image_token = tokenizer, image_token
         self.exists = bool(tokenizer.has_chat_template)
         source = self._source = str(tokenizer.chat_template or "")
         added = {token.content: token for token in tokenizer.added_tokens_decoder.values()}
@@ -98,6 +98,11 @@ class Template:
         return "R1" in self._try("uau")
 
     @property
+    def sees(self) -> bool:
+        """Whether the model has a vision tower, and this template a place for pictures."""
+        return bool(self._picture)
+
+    @property
     def tool_format(self) -> ToolFormat:
         return self._tools.format
 
@@ -128,14 +133,17 @@ class Template:
 
     def content(self, message: Message) -> str:
         """Files come first, so that the question is the last thing that the model reads."""
-        pieces = [
-            f"File: {part.name}\n{fenced(part.text)}"
-            if isinstance(part, File)
-            else f"[Picture: {part.name}]"
-            for part in message.parts
-            if isinstance(part, File | Image)
-        ]
-        return self.as_text("\n\n".join(filter(None, [*pieces, message.answer])))
+        pieces = []
+        for part in sorted(message.parts, key=lambda part: not isinstance(part, File)):
+            if isinstance(part, File):
+                pieces.append(self.as_text(f"File: {part.name}\n{fenced(part.text)}"))
+            elif isinstance(part, Image):
+                shown = self._picture if message.role == "user" else ""
+                pieces.append(shown or self.as_text(f"[Picture that you cannot see: {part.name}]"))
+            elif isinstance(part, Text) and part.text:
+                pieces.append(self.as_text(part.text))
+        gaps = ("" if self._picture in pair else "\n\n" for pair in pairwise(pieces))
+        return "".join(piece + next(gaps, "") for piece in pieces)
 
     def as_text(self, text: str) -> str:
         """Marks every tag in it, so that none can become a control token or steer the template."""
@@ -297,6 +305,28 @@ class Template:
         except Exception:  # noqa: BLE001 - a template refuses by raising anything
             return ""
 
+    @cached_property
+    def _picture(self) -> str:
+        """What it writes for a picture; empty if that does not hold the model's image token."""
+        if self._image_token is None or not self.exists:
+            return ""
+        found = re.search("M0(.+)M1", self._try_content(_as_parts("M0|M1", "|")), re.DOTALL)
+        is_control = self._tokenizer.convert_ids_to_tokens(self._image_token) in self._controls
+        is_right = found and is_control and self._encode(found[1]).count(self._image_token) == 1
+        return found[1] if found and is_right else ""
+
+    @cached_property
+    def _needs_parts(self) -> bool:
+        """Whether it drops content that is a plain string, as SmolVLM's own template does."""
+        return "M0" not in self._try_content("M0") and "M0" in self._try_content(_as_parts("M0"))
+
+    def _try_content(self, content: object) -> str:
+        try:
+            entries = [{"role": "user", "content": content}]
+            return str(self._tokenizer.apply_chat_template(entries, tokenize=False))
+        except Exception:  # noqa: BLE001 - a template refuses by raising anything
+            return ""
+
     def _takes(self, roles: str) -> bool:
         """Whether it renders every message of a chat with these roles."""
         if roles not in self._shapes:
@@ -322,6 +352,13 @@ class Template:
         if not self.exists:
             lines = [f"{_PLAIN_NAMES[entry['role']]}: {entry['content']}\n" for entry in entries]
             return (self._tokenizer.bos_token or "") + "".join(lines) + "Assistant:"
+        picture = self._picture
+        entries = [
+            entry | {"content": _as_parts(entry["content"], picture)}
+            if self._needs_parts or (picture and picture in entry["content"])
+            else entry
+            for entry in entries
+        ]
         apply = self._tokenizer.apply_chat_template
         text = str(apply(entries, tokenize=False, add_generation_prompt=True, **switches))
         return text.replace(f"{_ESCAPED_MARK}0", _HIDE).replace(f"{_ESCAPED_MARK}1", _CUT)
@@ -332,6 +369,15 @@ class Template:
 
 def without_marks(text: str) -> str:
     return text.replace(_HIDE, "").replace(_CUT, "")
+
+
+def _as_parts(content: str, picture: str = "") -> list[Entry]:
+    """As the templates of models that see take it. `picture` stands for each picture in it."""
+    parts: list[Entry] = []
+    for at, text in enumerate(content.split(picture) if picture else [content]):
+        parts += [{"type": "image"}] if at else []
+        parts += [{"type": "text", "text": text}] if text or not content else []
+    return parts
 
 
 def _paired(parts: Sequence[Part]) -> list[tuple[ToolCall, ToolResult | None]]:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from PySide6.QtCore import QObject, Signal
 
+from app import wording
 from app.assistant.servers import Server
 from app.assistant.turn import Asking, Calling, Generating, Outcome, Step, Turn
 from app.chats.recording import Recording
@@ -213,6 +214,8 @@ class Replies(QObject):
                 self.wrote.emit(reply, event)
             case events.Started():
                 self._note_start(reply, event)
+            case events.Progress():
+                self._wait(reply, wording.stage(event.stage), event.fraction)
             case events.Prefill():
                 self._wait(reply, _("Reading the prompt"), event.done / max(event.total, 1))
             case events.Finished():

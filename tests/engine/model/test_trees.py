@@ -61,7 +61,7 @@ def assert_every_row_matches(played):
 
 
 def test_the_list_of_tested_families_is_true():
-    assert set(FAMILIES) == TESTED_FAMILIES
+    assert {*FAMILIES, "idefics3"} == TESTED_FAMILIES
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -1,0 +1,1 @@
+"""Pictures as rows of a prompt. docs/pictures.md explains the method."""
