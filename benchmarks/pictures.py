@@ -1,6 +1,6 @@
 """How long a vision tower takes for a picture, and how long Stop may have to wait for it.
 
-    python -m benchmarks.pictures [--kernels stock] [--runs 3]
+    python -m benchmarks.pictures [--kernels stock] [--bits none] [--runs 3]
 
 SmolVLM-256M must have been downloaded. Qwen3.5's tower has random weights, with 24 layers of width
 1,024, which take as long as trained ones.
@@ -18,7 +18,7 @@ from huggingface_hub import snapshot_download
 from mlx_lm.utils import load_tokenizer
 
 from app.engine.kernels import choose_kernels
-from app.engine.model.vision.families import Qwen35
+from app.engine.model.vision.families import Qwen35, Source
 from app.engine.model.vision.splice import Vision, find_vision
 from app.engine.options import Checkpoint
 from tests.drawing import circle
@@ -47,11 +47,14 @@ def measure(name, vision, size, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kernels", default="auto", choices=["auto", "stock"])
+    parser.add_argument("--bits", default="auto", choices=["auto", "none"])
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     kernels = choose_kernels(arguments.kernels)
     folder = Path(snapshot_download(SMOLVLM, allow_patterns=["config.json"], local_files_only=True))
-    vision = find_vision(Checkpoint(SMOLVLM, folder), load_tokenizer(folder), kernels)
+    vision = find_vision(
+        Checkpoint(SMOLVLM, folder), arguments.bits, load_tokenizer(folder), kernels
+    )
     for size in ((640, 480), (1600, 1200)):
         measure("SmolVLM-256M", vision, size, arguments.runs)
 
@@ -60,7 +63,7 @@ def main():
     with TemporaryDirectory() as scratch:
         weights = {name: each.astype(mx.bfloat16) for name, each in random_layers(shapes).items()}
         mx.save_safetensors(f"{scratch}/model.safetensors", weights)
-        vision = Vision(Qwen35(Path(scratch), config, None, kernels), "Qwen3.5")
+        vision = Vision(Qwen35(Source(Path(scratch), config, None, kernels)), "Qwen3.5")
         measure("Qwen3.5", vision, (1600, 1200), arguments.runs)
 
 

@@ -26,8 +26,9 @@ from app.engine.picking.schema import check_schema
 from app.engine.text.splitting import THINK
 from app.engine.worker import Worker
 from app.errors import UserError
-from app.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult, as_written
+from app.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, as_written
 from app.models.defaults import model_defaults
+from app.models.pairing import model_that_sees
 
 T = TypeVar("T")
 
@@ -68,6 +69,11 @@ def command(
         _allowed_tools(mcp, allow_tool or [], status) as tools,
         loaded_engine(flags, status) as engine,
     ):
+        if messages[-1].each(Image) and not engine.info.sees:
+            raise UserError(
+                f"{engine.info.name} cannot see pictures. Choose one that can, such as "
+                f"--model {model_that_sees([])[0].short_name}."
+            )
         thinking = model_defaults(engine.spec.target).thinking
         job = replace(flags.generate(Prompt(tuple(messages), thinking)), schema=schema)
         turn = Turn(job, tools, engine.info.context_limit)

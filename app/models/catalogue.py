@@ -35,6 +35,7 @@ class Entry:
     drafter: PairedDrafter | None = None
     mac_only: bool = False
     quick_start: bool = False
+    sees: bool = False
     recommended_from: dict[Literal["cpu", "mac"], float] = field(default_factory=dict, hash=False)
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from app.engine.options import Bits, Checkpoint
-from app.models.catalogue import Entry, PairedDrafter, all_entries, find_entry
+from app.models.catalogue import Entry, PairedDrafter, all_entries, entries, find_entry, recommended
 from app.models.checkpoints import read_config
 from app.models.library import LocalModel, weight_bytes
 from app.models.machine import fit
@@ -41,6 +41,22 @@ def entry_for(target: Checkpoint) -> Entry | None:
     text = config["text_config"] if isinstance(config.get("text_config"), dict) else config
     shape = (config.get("model_type"), text.get("hidden_size"), text.get("num_hidden_layers"))
     return next((entry for entry in all_entries() if entry.shape == shape), None)
+
+
+def model_that_sees(
+    models: Sequence[LocalModel], blind: str | None = None
+) -> tuple[Entry, LocalModel | None]:
+    """The largest on disk that fits, else one to download. `blind` is a ref that turned out not to.
+
+    On disk, only the catalogue's own repositories count: other conversions may lack the tower.
+    """
+    seeing = [entry for entry in entries() if entry.sees and entry.id != blind]
+    on_disk = {find_entry(model.ref): model for model in models if model.can_chat}
+    for entry in reversed(seeing):
+        if entry in on_disk and fit(entry.weight_bytes) != "too_large":
+            return entry, on_disk[entry]
+    smallest = next(entry for entry in all_entries() if entry.sees)
+    return recommended() if recommended() in seeing else smallest, None
 
 
 def useful_drafters(

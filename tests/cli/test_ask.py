@@ -8,6 +8,7 @@ from app import __version__
 from app.cli.main import run
 from tests.chats.attachments.samples import FILES
 from tests.engine.tiny_models import write_tiny_model
+from tests.engine.vision.tiny import noise, write_smolvlm
 
 JSON_KEYS = {
     *("text", "token_ids", "prompt_tokens", "finish_reason", "rounds", "tokens_per_round"),
@@ -68,6 +69,16 @@ def test_a_document_that_does_not_fit_is_read_in_part_and_says_so(ask, tmp_path)
     (excerpt,) = json.loads(out)["excerpts"]
     assert any("boiler leaks" in text[start:end] for start, end in excerpt["spans"])
     assert "Note: a.txt does not fit the model’s context, so only" in err
+
+
+def test_a_picture_goes_to_a_model_that_sees_and_another_names_one(ask, tmp_path):
+    (tmp_path / "a.png").write_bytes(noise(1).data)
+    flags = "Hm?", "--json", "--attach", str(tmp_path / "a.png")
+    seeing = write_smolvlm(tmp_path / "seeing").path
+    bare, shown = (json.loads(ask(*each, model=seeing)[1]) for each in (flags[:2], flags))
+    assert shown["prompt_tokens"] == bare["prompt_tokens"] + 7
+    status, _, err = ask(*flags)
+    assert status == 1 and "cannot see pictures. Choose one that can, such as --model " in err
 
 
 def test_notices_about_the_input_and_the_attachments_are_printed(ask, monkeypatch):

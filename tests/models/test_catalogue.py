@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from app.engine.options import Checkpoint, Sampling
 from app.models.catalogue import all_entries, entries, find_entry, quick_start, recommended
 from app.models.defaults import model_defaults
+from app.models.library import LocalModel
 from app.models.machine import Machine, fit, format_size
-from app.models.pairing import entry_for
+from app.models.pairing import entry_for, model_that_sees
 
 
 @pytest.mark.parametrize(
@@ -97,3 +98,12 @@ def test_a_thinking_model_has_its_cards_values_for_each_mode(tmp_path):
 def test_any_generation_config_gives_usable_sampling(tmp_path, stated):
     (tmp_path / "generation_config.json").write_text(json.dumps(stated))
     assert type(model_defaults(Checkpoint("mine", tmp_path)).sampling.top_k) is int
+
+
+def test_a_model_that_sees_is_offered_from_the_disk_before_any_download(tmp_path):
+    entry = find_entry("SmolVLM 256M")
+    local = LocalModel(entry.id, entry.id, tmp_path, "Hugging Face", 1, 1, None, False)
+    assert model_that_sees([local]) == (entry, local)
+    for models, blind in (([], None), ([local], entry.id)):
+        offered, on_disk = model_that_sees(models, blind)
+        assert offered.sees and on_disk is None

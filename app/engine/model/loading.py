@@ -57,7 +57,7 @@ def load_model(
         model.problems += (Problem("copy_remade", name=checkpoint.name),)
     if model.tree_refusal is None and model.family not in TESTED_FAMILIES:
         model.problems += (Problem("untested_family", family=model.family),)
-    vision = find_vision(checkpoint, model.tokenizer, kernels)
+    vision = find_vision(checkpoint, bits, model.tokenizer, kernels)
     if vision and not (vision.family.axes and model.tree_refusal):  # three axes need the hooks
         model.vision = vision
     if kernels.on_gpu and unused_accelerators():

@@ -1,14 +1,17 @@
 """Where a message is written: its text, files, thinking switch, context meter and Send."""
 
 from dataclasses import replace
+from gettext import gettext as _
 
 from PySide6.QtCore import QEvent, QObject
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QFrame
 
+from app.messages import Image
 from app.ui.attachments.tray import AttachmentTray
 from app.ui.chat.editor import MessageEditor
 from app.ui.chat.meter import ContextMeter
+from app.ui.chat.sight import CannotSeeNote
 from app.ui.chat.thinking import ThinkingButton
 from app.ui.chat.tools import ToolsButton
 from app.ui.control.conversation import REMINDER_TOPIC
@@ -25,14 +28,17 @@ class Composer(QFrame):
         themes = session.themes
         self.editor = MessageEditor(themes)
         self.tray = AttachmentTray(themes, session.background)
+        self._cannot_see = CannotSeeNote(themes, session.model, session.library)
         self._meter = ContextMeter(themes)
-        self._attach = IconButton(themes, "attach", "Attach files")
+        self._attach = IconButton(themes, "attach", _("Attach files"))
         self._think = ThinkingButton(themes, session.conversation, session.model, session.prompts)
-        self._send = styled(IconButton(themes, "arrow-up", "Send", colour="on_accent"), "primary")
+        send = IconButton(themes, "arrow-up", _("Send"), colour="on_accent")
+        self._send = styled(send, "primary")
         self._send.setFixedSize(32, 32)
         tools = row(self._attach, self._think, STRETCH, self._meter, 6, self._send, spacing=4)
         tools.insertWidget(2, ToolsButton(themes, session.conversation, session.tools, self))
-        self.setLayout(column(self.tray, self.editor, tools, spacing=4, margins=(12, 10, 10, 9)))
+        parts = self.tray, self._cannot_see, self.editor, tools
+        self.setLayout(column(*parts, spacing=6, margins=(12, 10, 10, 9)))
         self.setFocusProxy(self.editor)
         self._connect()
         self._show_draft()
@@ -52,6 +58,7 @@ class Composer(QFrame):
         self._conversation.opened.connect(self._show_draft)
         self._conversation.draft_changed.connect(self._show_draft)
         self._conversation.changed.connect(self._show_action)
+        self._session.model.changed.connect(self._show_action)
         self._session.context.changed.connect(self._show_usage)
 
     def choose_files(self) -> None:
@@ -65,6 +72,10 @@ class Composer(QFrame):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self.editor.setFocus()
+
+    @property
+    def _must_wait(self) -> bool:
+        return self.tray.is_reading or self._cannot_see.applies
 
     def _drop_refusals(self) -> None:
         """They were about a draft that has been sent or left."""
@@ -83,7 +94,7 @@ class Composer(QFrame):
     def _submit(self) -> None:
         if problem := self._session.context.refusal:
             self._session.notices.post(Note(problem, "error", topic=REMINDER_TOPIC))
-        elif not self.tray.is_reading:
+        elif not self._must_wait:
             self._drop_refusals()
             self._conversation.send()
 
@@ -100,12 +111,15 @@ class Composer(QFrame):
         self.editor.set_text(draft.text)
         self._showing = False
         self.tray.set_attachments(draft.attachments, self._conversation.chat)
+        self._cannot_see.set_has_pictures(
+            any(isinstance(each, Image) for each in draft.attachments)
+        )
         self._show_action()
 
     def _show_action(self) -> None:
         draft, live = self._conversation.draft, self._conversation.live
-        ready = bool(draft.text.strip() or draft.attachments) and not self.tray.is_reading
-        self._send.set_icon(*(("stop", "Stop") if live else ("arrow-up", "Send")))
+        ready = bool(draft.text.strip() or draft.attachments) and not self._must_wait
+        self._send.set_icon(*(("stop", _("Stop")) if live else ("arrow-up", _("Send"))))
         self._send.setEnabled(bool(live) or ready)
 
     def _show_usage(self) -> None:

@@ -26,7 +26,8 @@ def _left_out(usage: Usage) -> str:
     count = len(usage.excerpts)
     documents = ngettext("{count} document read in part", "{count} documents read in part", count)
     messages = ngettext("{count} message left out", "{count} messages left out", usage.dropped)
-    told = (documents, count), (messages, usage.dropped)
+    pictures = ngettext("{count} picture not seen", "{count} pictures not seen", usage.unseen)
+    told = (documents, count), (pictures, usage.unseen), (messages, usage.dropped)
     return "".join(f"{text.format(count=count)}  ·  " for text, count in told if count)
 
 
@@ -44,7 +45,8 @@ def _explain(usage: Usage) -> str:
     else:
         text = _("This chat uses {tokens:,} of the model’s {limit:,} tokens of context.")
     cut = (wording.only_part(file.name, excerpt) for file, excerpt in usage.excerpts)
-    return "\n".join([text.format(**usage._asdict()), *cut])
+    unseen = [_("This model cannot see the chat’s pictures.")] if usage.unseen else []
+    return "\n".join([text.format(**usage._asdict()), *cut, *unseen])
 
 
 class _Ring(QWidget):

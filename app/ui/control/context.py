@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from app.chats.records import Draft
 from app.engine.events import Counted, Event, Excerpt, FinalEvent, Round
 from app.engine.jobs import Count, Prompt
-from app.messages import Attachment, File, Message
+from app.messages import Attachment, File, Image, Message
 from app.ui.bridge import Bridge
 from app.ui.control.conversation import Conversation
 from app.ui.control.model import ModelControl
@@ -34,6 +34,7 @@ class Usage(NamedTuple):
     limit: int
     dropped: int  # leading messages that are left out
     excerpts: Excerpts = ()  # the documents of which only passages fit
+    unseen: int = 0  # pictures, if the model cannot see
 
 
 class ContextUse(QObject):
@@ -100,7 +101,7 @@ class ContextUse(QObject):
             tokens = round_.position + 1 + len(round_.tokens)
             limit = self._model.info.context_limit
             excerpts = with_documents(reply.excerpts, reply.history)
-            self._show(Usage(min(tokens, limit), limit, reply.dropped, excerpts))
+            self._show(Usage(min(tokens, limit), limit, reply.dropped, excerpts, self._unseen()))
 
     def _count(self) -> None:
         chat = self._conversation
@@ -118,9 +119,15 @@ class ContextUse(QObject):
         self._job = None
         if isinstance(event, Counted):
             excerpts = with_documents(event.excerpts, prompt.messages)
-            self._show(Usage(event.prompt_tokens, event.context_limit, event.dropped, excerpts))
+            sizes = event.prompt_tokens, event.context_limit
+            self._show(Usage(*sizes, event.dropped, excerpts, self._unseen()))
         else:
             self._forget()  # sending this prompt would say what is wrong with it
+
+    def _unseen(self) -> int:
+        if self._model.info and self._model.info.sees:
+            return 0
+        return sum(len(message.each(Image)) for message in self._conversation.messages)
 
     def _forget(self) -> None:
         self._job = None

@@ -111,7 +111,7 @@ def test_either_librarys_checkpoint_gives_the_same_rows(tiny, tmp_path, family, 
         config["quantization"] = {"group_size": 64, "bits": 8}
         (tmp_path / "config.json").write_text(json.dumps(config))
     model = load(checkpoint, "8")  # Qwen3.5's is now a quantized copy, which has no tower
-    assert_close(rows_of(model, noise(1)), rows_of(tiny(family), noise(1)), 0.06)
+    assert_close(rows_of(model, noise(1)), rows_of(tiny(family), noise(1)), 0.15)
 
 
 @each_family
@@ -255,7 +255,7 @@ def smolvlm():
 
     patterns = {"allow_patterns": ["*.json", "*.txt", "*.safetensors"], "ignore_patterns": ["*/*"]}
     checkpoint = Checkpoint(SMOLVLM, Path(snapshot_download(SMOLVLM, **patterns)))
-    return checkpoint, load(checkpoint, "none")
+    return checkpoint, load(checkpoint)
 
 
 def test_smolvlm_names_the_colour_of_a_shape_with_the_same_text_on_and_off(smolvlm, full):

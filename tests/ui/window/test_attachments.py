@@ -4,12 +4,13 @@ from dataclasses import replace
 import pytest
 from PySide6.QtCore import QMimeData
 from PySide6.QtGui import QColor, QImage
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QPushButton
 
 from app import pictures
 from app.chats.records import Draft
 from app.engine.events import Excerpt
 from app.messages import File
+from app.models.pairing import model_that_sees
 from app.ui.attachments import tray, viewer
 from tests.drawing import circle
 
@@ -101,7 +102,33 @@ def test_a_pasted_picture_is_attached_unless_it_only_shows_copied_text(user, tex
         assert user.editor.text == ""
 
 
+def load(user, sees):
+    user.worker.info = replace(user.worker.info, sees=sees)
+    user.session.model.reload()
+    user.wait_for_model()
+
+
+def test_a_model_that_cannot_see_says_so_before_sending_and_offers_one_that_can(user):
+    offered = []
+    user.session.model.download_wanted.disconnect()
+    user.session.model.download_wanted.connect(lambda repo, use: offered.append((repo, use)))
+    attach(user, circle("red"))
+    user.send("What is this?")
+    assert (user.worker.replies, user.editor.text) == ([], "What is this?")
+    entry, _ = model_that_sees([])
+    note = user.find("Alpha cannot see pictures.")
+    note.findChild(QPushButton).click()
+    assert entry.sees and offered == [(entry.id, True)]
+    load(user, sees=True)
+    assert "cannot see" not in user.text()
+    user.exchange("", "Red")
+    load(user, sees=False)
+    user.until(lambda: "1 picture not seen" in user.text())
+    assert user.ask("Why?")
+
+
 def test_a_sent_picture_is_a_thumbnail_and_a_damaged_one_only_a_name(user):
+    load(user, sees=True)
     attach(user, circle("red"), replace(circle("blue"), data=b"damaged"))
     user.exchange("What is this?", "Red")
     chip = user.find("Attachment red.png")

@@ -27,6 +27,14 @@ class Grid(NamedTuple):
     across: int
 
 
+class Source(NamedTuple):
+    folder: Path
+    config: dict[str, Any]
+    tokenizer: Any
+    kernels: Kernels
+    may_quantize: bool = True
+
+
 class Family:
     """Making one reads only the config. The tower's weights wait for the first picture."""
 
@@ -34,11 +42,9 @@ class Family:
     # For rotary positions on three axes: the axis (time, down, across) of each feature of a head.
     axes: list[int] | None = None
 
-    def __init__(
-        self, folder: Path, config: dict[str, Any], tokenizer: Any, kernels: Kernels
-    ) -> None:
-        self._folder, self._config, self._vision = folder, config, config["vision_config"]
-        self._tokenizer, self._kernels = tokenizer, kernels
+    def __init__(self, source: Source) -> None:
+        self._folder, config, self._tokenizer, self._kernels, self._may_quantize = source
+        self._config, self._vision = config, config["vision_config"]
         self._patch = int(self._vision["patch_size"])
         self.image_token = int(config["image_token_id"])
 
@@ -62,13 +68,14 @@ class Idefics3(Family):
 
     roots = ("vision_model.", "connector.")
 
-    def __init__(
-        self, folder: Path, config: dict[str, Any], tokenizer: Any, kernels: Kernels
-    ) -> None:
-        super().__init__(folder, config, tokenizer, kernels)
-        self._tile, self._square = int(self._vision["image_size"]), config.get("scale_factor", 2)
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._tile, self._square = (
+            int(self._vision["image_size"]),
+            source.config.get("scale_factor", 2),
+        )
         self._rows = (self._tile // self._patch // self._square) ** 2
-        self._most_tiles = 4 if kernels.on_gpu else 2  # along the longer side
+        self._most_tiles = 4 if source.kernels.on_gpu else 2  # along the longer side
 
     def grid(self, width: int, height: int) -> Grid:
         longer = max(width, height)
@@ -118,6 +125,9 @@ class Idefics3(Family):
                 f"encoder.layers.{n}" for n in range(self._vision.get("num_hidden_layers", 12))
             )
         ]
+        if self._may_quantize and self._kernels.name.startswith("cpu"):
+            for block in blocks:  # a third faster, and the rows move by 2%
+                nn.quantize(block, 32, 8, class_predicate=_has_whole_groups)
         embedding = weights.patch_embedding("embeddings.patch_embedding")
         norm, head = weights.norm("post_layernorm", eps), weights.linear("modality_projection.proj")
         side = self._tile // self._patch
@@ -133,15 +143,13 @@ class Qwen35(Family):
     roots = ("visual.", "vision_tower.")
     _FEWEST_ROWS = 64
 
-    def __init__(
-        self, folder: Path, config: dict[str, Any], tokenizer: Any, kernels: Kernels
-    ) -> None:
-        super().__init__(folder, config, tokenizer, kernels)
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
         if self._vision.get("deepstack_visual_indexes"):
             raise ValueError("its tower also feeds the language model's inner layers")
         self._square = self._vision.get("spatial_merge_size", 2)
-        self._most_rows = 1536 if kernels.on_gpu else 256
-        text = config["text_config"]
+        self._most_rows = 1536 if source.kernels.on_gpu else 256
+        text = source.config["text_config"]
         rope = text.get("rope_parameters") or {}
         turned = int(text["head_dim"] * rope.get("partial_rotary_factor", 0.25))
         counts = rope.get("mrope_section", (11, 11, 10))
@@ -210,6 +218,10 @@ def share_of(work: Work, done: int, total: int) -> Work:
     except StopIteration as end:
         result: mx.array = end.value
         return result
+
+
+def _has_whole_groups(path: str, layer: nn.Module) -> bool:
+    return isinstance(layer, nn.Linear) and layer.weight.shape[-1] % 32 == 0
 
 
 def _stretched(table: Floats, count: int) -> Floats:

@@ -21,9 +21,9 @@ from safetensors import safe_open
 from app import pictures
 from app.engine.backend import Kernels
 from app.engine.model.folder import WEIGHTS
-from app.engine.model.vision.families import FAMILIES, Family, Grid, share_of
+from app.engine.model.vision.families import FAMILIES, Family, Grid, Source, share_of
 from app.engine.model.vision.tower import Work
-from app.engine.options import Checkpoint
+from app.engine.options import Bits, Checkpoint
 from app.errors import UserError
 from app.messages import Image
 
@@ -75,7 +75,9 @@ class Vision:
         return rows
 
 
-def find_vision(checkpoint: Checkpoint, tokenizer: Any, kernels: Kernels) -> Vision | None:
+def find_vision(
+    checkpoint: Checkpoint, bits: Bits, tokenizer: Any, kernels: Kernels
+) -> Vision | None:
     """None if the model has no tower that we can run. A quantized copy never has one."""
     config = json.loads((checkpoint.path / "config.json").read_bytes())
     if (kind := FAMILIES.get(config["model_type"])) is None:
@@ -86,8 +88,9 @@ def find_vision(checkpoint: Checkpoint, tokenizer: Any, kernels: Kernels) -> Vis
             names += tensors.keys()
     if not any(root in name for root in kind.roots for name in names):
         return None  # a conversion by mlx-lm drops the tower
+    source = Source(checkpoint.path, config, tokenizer, kernels, may_quantize=bits != "none")
     try:
-        return Vision(kind(checkpoint.path, config, tokenizer, kernels), checkpoint.name)
+        return Vision(kind(source), checkpoint.name)
     except (LookupError, ValueError, TypeError, ArithmeticError):
         log.info("The tower of %s is not of a known kind", checkpoint.name, exc_info=True)
         return None
