@@ -126,14 +126,14 @@ def test_tab_goes_down_the_page(open_dialog, cache, qtbot):
     dialog = open_dialog()
     find(dialog, FIELD).setFocus()
     names = []
-    for _ in range(6):
+    for _ in range(7):
         qtbot.keyClick(QApplication.focusWidget(), Qt.Key.Key_Tab)
         names.append(
             QApplication.focusWidget().accessibleName() or QApplication.focusWidget().text()
         )
     assert names == [
         *("Choose a model’s folder", "Delete SmolLM2 135M", "Use SmolLM2 135M"),
-        *("Download SmolLM2 360M", "Download SmolLM2 1.7B", "Add folder…"),
+        *("Download SmolVLM 256M", "Download SmolLM2 360M", "Download SmolLM2 1.7B", "Add folder…"),
     ]
 
 
