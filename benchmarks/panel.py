@@ -16,11 +16,12 @@ from PySide6.QtCore import Qt, QTimer
 
 from app.bench.prompts import shipped_prompts
 from app.chats.recording import Recording
+from app.engine.events import Event, Started
 from app.engine.jobs import Task
 from app.engine.options import Sampling
 from app.ui.panel.panel import REFRESH_MS, KFlashPanel
 from app.ui.theme import Themes
-from benchmarks.real_window import MODEL, application, pause, real_window
+from benchmarks.real_window import MODEL, Driver, application, pause, real_window
 from benchmarks.synthetic_rounds import synthetic_rounds
 
 ROUNDS_A_SECOND = 300
@@ -74,7 +75,7 @@ def repaint_ms(panel: KFlashPanel, from_end: int) -> float:
 
 def decoding(model: str, tokens: int, count: int) -> None:
     """The window, with its panel open, against `ask`, taking turns. Both start each reply cold."""
-    ratios, longest = [], 0.0
+    ratios, stalls = [], {"sending": 0.0, "writing": 0.0}
     with real_window(model, (1400, 880)) as driver:
         driver.session.preferences.update(sampling=Sampling())
         driver.chat("Describe how a bicycle pump works.", tokens)
@@ -85,13 +86,30 @@ def decoding(model: str, tokens: int, count: int) -> None:
             ratios.append(shown / alone)
             print(f"{name}: ask {alone:.1f} tok/s, window {shown:.1f} tok/s", flush=True)
         for name, text in shipped_prompts()[::2][:count]:  # apart, since watching takes time too
-            with watching_for_stalls() as stalls:
-                driver.chat(text, tokens)
-                pause(2 * REFRESH_MS)  # the summary
-            longest = max(longest, *stalls)
-            print(f"{name}: longest stall {max(stalls):.0f} ms", flush=True)
+            sending, writing = reply_stalls(driver, text, tokens)
+            stalls = {
+                "sending": max(stalls["sending"], sending),
+                "writing": max(stalls["writing"], writing),
+            }
+            print(f"{name}: stalls of {sending:.0f} ms and {writing:.0f} ms", flush=True)
     print(f"The window keeps {geometric_mean(ratios):.1%} of the speed of ask")
-    print(f"The UI thread's longest stall: {longest:.0f} ms")
+    print("Longest stall: {sending:.0f} ms while sending, {writing:.0f} ms after".format(**stalls))
+
+
+def reply_stalls(driver: Driver, text: str, tokens: int) -> tuple[float, float]:
+    """The longest while a new chat opens and its message is sent, and from then to the summary."""
+    started = []
+    with watching_for_stalls() as stalls:
+
+        def hear(event: Event) -> None:
+            if isinstance(event, Started):
+                started.append(len(stalls) + 1)  # the gap now under way holds the sending
+
+        driver.session.bridge.posted.connect(hear)
+        driver.chat(text, tokens)
+        pause(2 * REFRESH_MS)
+        driver.session.bridge.posted.disconnect(hear)
+    return max(stalls[: started[0]]), max(stalls[started[0] :])
 
 
 @contextmanager

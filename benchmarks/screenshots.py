@@ -18,6 +18,7 @@ from app import paths
 from app.chats.recording import Recording
 from app.chats.records import Draft
 from app.engine.events import Round
+from app.engine.jobs import Task
 from app.engine.options import Sampling
 from app.ui.panel.compare import CompareDialog
 from app.ui.panel.panel import REFRESH_MS, SAMPLE
@@ -58,6 +59,8 @@ def main() -> None:
         if arguments.only in (None, "animation"):
             animate(driver, out / "reply.gif")
         if arguments.only in (None, "stills"):
+            # Guesses from the earlier chats would be drawn without their words.
+            driver.session.bridge.worker.submit(Task(lambda scheduler, _: scheduler.forget_text()))
             driver.chat(PICTURED)
             recording = driver.window.panel_dock.panel.player.recording
             if arguments.sample:
@@ -133,13 +136,14 @@ def picture_comparison(driver: Driver, path: Path) -> None:
 
 
 def most_telling(recording: Recording) -> int:
-    """A round that shows every state of a node, in a tree small enough to read."""
+    """A round that shows every state of a node, in a tree of words that is small enough to read."""
 
-    def merit(round_: Round) -> tuple[int, bool, int]:
+    def merit(round_: Round) -> tuple[int, bool, bool, int]:
         accepted = len(round_.path) - 1
         counts = accepted, round_.rows - 1 - accepted, len(round_.nodes) - round_.rows
         shallow = max(node.depth for node in round_.nodes) <= 6 and accepted <= 3
-        return sum(count > 0 for count in counts), shallow, sum(min(count, 3) for count in counts)
+        in_words = all(round_.nodes[row].label.strip().isalpha() for row in round_.path[1:])
+        return sum(map(bool, counts)), shallow, in_words, sum(min(count, 3) for count in counts)
 
     return max(range(len(recording) - 1), key=lambda place: (merit(recording[place]), place))
 

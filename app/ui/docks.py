@@ -14,6 +14,7 @@ from app.ui.panel.panel import KFlashPanel
 
 FLOAT_GAP = 16
 LEAST_HEIGHT = 420
+PANEL_WIDTH = 420
 
 
 class SideDock(QDockWidget):
@@ -21,13 +22,14 @@ class SideDock(QDockWidget):
 
     asked = Signal()  # the user has shown or hidden it
 
-    def __init__(self, title: str, content: QWidget, toggle: QAction) -> None:
+    def __init__(self, title: str, content: QWidget, toggle: QAction, usual_width: int) -> None:
         super().__init__(title)
         self.setObjectName(title)  # the saved layout finds it by this
         self.setWidget(content)
         self.setTitleBarWidget(QWidget(self))
         self.setFeatures(QDockWidget.DockWidgetFeature.DockWidgetClosable)
         self._content_width = content.minimumWidth()
+        self.usual_width = usual_width
         toggle.triggered.connect(lambda: self.open(self.isHidden()))
         self.toggleViewAction().toggled.connect(toggle.setChecked)
 
@@ -52,6 +54,7 @@ class Room(QObject):
         self._window = window
         self._docks = list(reversed(docks))  # the most wanted first
         self._squeezed: set[SideDock] = set()
+        self._was_cramped = False
         self._least_width = centre.minimumWidth()
         window.setMinimumSize(self._least_width, LEAST_HEIGHT)  # less than its layout would allow
         for dock in docks:
@@ -70,6 +73,13 @@ class Room(QObject):
                 if dock in self._squeezed:
                     self._squeezed.remove(dock)
                     dock.show()
+        # Qt narrows the docks with the window, but would not widen them again.
+        docked = [dock for dock in self._docks if dock.least_width and not dock.isHidden()]
+        wanted = [max(dock.width(), dock.usual_width) for dock in docked]
+        is_cramped = self._window.width() <= self._least_width + sum(wanted) + len(docked)
+        if is_cramped or self._was_cramped:
+            self._window.resizeDocks(docked, wanted, Qt.Orientation.Horizontal)
+        self._was_cramped = is_cramped or bool(self._squeezed)
 
     def release(self) -> None:
         """Shows what was hidden for lack of room, so that a saved layout is the user's own."""
@@ -92,7 +102,7 @@ class Room(QObject):
 class PanelDock(SideDock):
     def __init__(self, session: Session, actions: Actions) -> None:
         panel = KFlashPanel(session.themes)
-        super().__init__("KFlash", panel, actions.panel)
+        super().__init__("KFlash", panel, actions.panel, PANEL_WIDTH)
         self.panel, self._session = panel, session
         self.setFeatures(self.features() | QDockWidget.DockWidgetFeature.DockWidgetFloatable)
         self.setAllowedAreas(Qt.DockWidgetArea.RightDockWidgetArea)

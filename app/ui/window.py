@@ -8,13 +8,12 @@ from app.ui.actions import Actions
 from app.ui.chat.page import ChatPage
 from app.ui.commands import Commands
 from app.ui.control.session import Session
-from app.ui.docks import PanelDock, Room, SideDock
+from app.ui.docks import PANEL_WIDTH, PanelDock, Room, SideDock
 from app.ui.library_link import LibraryLink
 from app.ui.sidebar.sidebar import Sidebar
 from app.ui.timers import delayed
 
 FIRST_SIZE = 1400, 880
-PANEL_WIDTH = 420
 
 
 class MainWindow(QMainWindow):
@@ -31,7 +30,8 @@ class MainWindow(QMainWindow):
         self.menu = actions = Actions(self)
         actions.fill(self.menuBar())
         self.sidebar = Sidebar(session, actions)
-        self._chats_dock = SideDock("Chats", self.sidebar, actions.sidebar)
+        usual_width = self.sidebar.sizeHint().width()
+        self._chats_dock = SideDock("Chats", self.sidebar, actions.sidebar, usual_width)
         self.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, self._chats_dock)
         self.page = ChatPage(session, actions)
         self.setCentralWidget(self.page)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from gettext import gettext as _
 
-from PySide6.QtCore import QElapsedTimer, QTimer, Signal
+from PySide6.QtCore import QElapsedTimer, Qt, QTimer, Signal
 from PySide6.QtGui import QTextCursor
 from PySide6.QtWidgets import QDialog, QPlainTextEdit, QProgressBar, QWidget
 
@@ -16,8 +16,9 @@ from app.engine.events import Cancelled, Done, Event, Failed, FinalEvent, Progre
 from app.engine.jobs import Prompt
 from app.engine.options import Sampling, Speculation
 from app.engine.worker import Worker
-from app.ui.controls import STRETCH, ElidedLabel, IconLabel, Label, button, column, row, styled
+from app.ui.controls import ElidedLabel, IconLabel, Label, button, column, row, styled
 from app.ui.panel import words
+from app.ui.panel.drawing import SMALL, font_of
 from app.ui.theme import Themes
 
 _STEPS = 1000
@@ -35,23 +36,32 @@ class Lane(QWidget):
         super().__init__()
         styled(self, "card")
         self._outcome: Outcome | None = None
-        self._clock, self._result = Label(kind="strong"), Label(kind="caption")
+        self._result = Label(kind="caption")
         self._result.setFixedHeight(34)
         self.bars = [styled(QProgressBar(maximum=_STEPS), kind) for _repeat in range(repeats)]
-        for number, bar in enumerate(self.bars, 1):
+        self._clocks = [Label(kind="caption") for _bar in self.bars]
+        runs = column(spacing=2)
+        for number, (bar, clock) in enumerate(zip(self.bars, self._clocks, strict=True), 1):
             bar.setAccessibleName(_("{name}, run {number}").format(name=name, number=number))
+            clock.setFixedWidth(50)
+            clock.setAlignment(Qt.AlignmentFlag.AlignRight)
+            runs.addLayout(
+                row(Label(_("Run {number}").format(number=number), "caption"), bar, clock)
+            )
         self.text = styled(QPlainTextEdit(readOnly=True), "bare")
         self.text.setAccessibleName(name)
+        self.text.setFont(font_of(SMALL)[0])
+        self.text.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.text.document().setDocumentMargin(0)
         self._written = 0  # rounds whose text is on show
-        heading = row(Label(name, "strong"), STRETCH, self._clock)
-        bars = column(*self.bars, spacing=3)
-        self.setLayout(column(heading, bars, self.text, self._result, spacing=10, margins=14))
+        parts = Label(name, "heading"), runs, self.text, self._result
+        self.setLayout(column(*parts, spacing=10, margins=14))
 
     def load(self, outcome: Outcome | None) -> None:
         self._outcome, self._written = outcome, 0
-        for shown in self.text, self._clock, self._result:
-            shown.clear()
+        self.text.clear()
+        for label in self._result, *self._clocks:
+            label.clear()
         for bar in self.bars:
             bar.reset()
 
@@ -59,17 +69,16 @@ class Lane(QWidget):
         """The runs as they stood this long after they began to write."""
         assert self._outcome is not None
         timelines, figures = self._outcome.timelines, self._outcome.figures
-        for bar, timeline in zip(self.bars, timelines, strict=True):
+        for bar, clock, timeline in zip(self.bars, self._clocks, timelines, strict=True):
+            clock.setText(_("{seconds:.2f} s").format(seconds=min(ms, timeline[-1].ms) / 1000))
             bar.setMaximum(sum(each.tokens for each in timeline))
             bar.setValue(sum(each.tokens for each in timeline if each.ms <= ms))
         if due := [each.text for each in timelines[0][self._written :] if each.ms <= ms]:
             self._written += len(due)
             self.text.moveCursor(QTextCursor.MoveOperation.End)
             self.text.insertPlainText("".join(due))
-        times = (_("{seconds:.2f} s").format(seconds=min(ms, t[-1].ms) / 1000) for t in timelines)
-        self._clock.setText("  ·  ".join(times))
         if all(timeline[-1].ms <= ms for timeline in timelines):
-            text = _("{speed:.1f} tokens a second\n{tokens:.1f} tokens a pass of {time}")
+            text = _("{speed:.1f} tokens a second\n{tokens:.1f} tokens a pass, {time} each")
             self._result.setText(
                 text.format(
                     speed=self._outcome.speed,
@@ -111,7 +120,7 @@ class CompareDialog(QDialog):
         plan = self._plan
         self.setWindowTitle(_("Compare on and off"))
         self.setMinimumSize(600, 460)
-        self.resize(680, 540)
+        self.resize(700, 600)
         self._title, self._note = Label(kind="title"), Label(kind="muted", wrap=True)
         self.lanes = (
             Lane(_("KFlash off"), plan.repeats, "plain"),

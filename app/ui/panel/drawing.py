@@ -44,10 +44,11 @@ STRONG = Style(weight=QFont.Weight.DemiBold)
 
 
 @cache
-def _font(style: Style) -> tuple[QFont, QFontMetricsF]:
+def font_of(style: Style) -> tuple[QFont, QFontMetricsF]:
     font = ui_font(style.size)
     font.setWeight(style.weight)
     font.setItalic(style.italic)
+    font.setFeature(QFont.Tag("calt"), 0)  # some fonts would turn -> into an arrow
     if style.figures:
         font.setFeature(QFont.Tag("tnum"), 1)
     return font, QFontMetricsF(font)
@@ -55,12 +56,12 @@ def _font(style: Style) -> tuple[QFont, QFontMetricsF]:
 
 @lru_cache(maxsize=2048)
 def width_of(text: str, style: Style = SMALL) -> float:
-    return _font(style)[1].horizontalAdvance(text)
+    return font_of(style)[1].horizontalAdvance(text)
 
 
 def elided(text: str, room: float, style: Style = SMALL, *, left: bool = False) -> str:
     mode = Qt.TextElideMode.ElideLeft if left else Qt.TextElideMode.ElideRight
-    return text if width_of(text, style) <= room else _font(style)[1].elidedText(text, mode, room)
+    return text if width_of(text, style) <= room else font_of(style)[1].elidedText(text, mode, room)
 
 
 def pen(colour: str, width: float = 1.0, *, dashed: bool = False) -> QPen:
@@ -140,7 +141,7 @@ class Sketch:
                 if outline:
                     painter.strokePath(path, outline)
             for text, _whole, box, style, colour, opacity in self.texts:
-                font, metrics = _font(style)
+                font, metrics = font_of(style)
                 painter.setOpacity(opacity)
                 painter.setFont(font)
                 painter.setPen(QColor(colour))

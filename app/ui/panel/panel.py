@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 from PySide6 import QtCore, QtGui, QtWidgets
 from PySide6.QtCore import QBuffer, Qt, QTimer, Signal
 from PySide6.QtGui import QHideEvent, QKeyEvent, QShowEvent
-from PySide6.QtWidgets import QFileDialog, QMenu, QMessageBox, QSizePolicy, QToolButton, QWidget
+from PySide6.QtWidgets import QFileDialog, QMenu, QMessageBox, QToolButton, QWidget
 
 from app import paths, wording
 from app.chats.recording import Recording
 from app.engine.events import Acceptance, Calibrated, Event, Loaded, Unloaded
 from app.settings import Settings
 from app.stored import write_atomically
-from app.ui.controls import STRETCH, ElidedLabel, IconButton, Label, Switch, column, row, styled
+from app.ui.controls import STRETCH, IconButton, Label, Switch, column, row, styled
 from app.ui.panel.drawing import Scroller
 from app.ui.panel.introduction import Introduction
 from app.ui.panel.player import Player
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 SAMPLE = "sample-reply.kfr"
 REFRESH_MS = 275  # of the totals and the strip; painting takes its time from decoding
-LOAD_STEP_MS = 5
+TURN_MS = 8
 _SLICE_SECONDS = 0.008
 
 _SKIP_KEYS = {
@@ -39,6 +39,25 @@ _SKIP_KEYS = {
     Qt.Key.Key_PageUp: -10,
     Qt.Key.Key_PageDown: 10,
 }
+
+
+class InTurns(QTimer):
+    """Runs a generator a step at a time, and lets the window paint and answer in between."""
+
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent, interval=TURN_MS)
+        self._steps: Iterator[None] = iter(())
+        self.timeout.connect(self._step)
+
+    def run(self, steps: Iterator[None]) -> None:
+        self._steps = steps
+        self.start()
+
+    def _step(self) -> None:
+        try:
+            next(self._steps)
+        except StopIteration:
+            self.stop()
 
 
 class KFlashPanel(QWidget):
@@ -57,10 +76,9 @@ class KFlashPanel(QWidget):
         self.view: ReplyView | None = None  # until pyqtgraph has been imported
         self.player = Player(self)
         self.player.moved.connect(self._refresh_soon)
-        self._timer = delayed(self, REFRESH_MS, self.refresh)
+        self._timer = delayed(self, REFRESH_MS, self._start_refreshing)
         self._loading = self._load_view()
-        self._loader = QTimer(self, interval=LOAD_STEP_MS)
-        self._loader.timeout.connect(lambda: next(self._loading, None))
+        self._loader, self._refresher = InTurns(self), InTurns(self)
         self._make_widgets()
 
     def handle(self, event: Event) -> None:
@@ -104,6 +122,17 @@ class KFlashPanel(QWidget):
         self._header.addWidget(button)
 
     def refresh(self) -> None:
+        """At once. A live reply is refreshed in turns instead."""
+        for _step in self._refreshing():
+            pass
+
+    def _start_refreshing(self) -> None:
+        if self._refresher.isActive():  # starting over could keep the last parts waiting for ever
+            self._timer.start(TURN_MS)
+        else:
+            self._refresher.run(self._refreshing())
+
+    def _refreshing(self) -> Iterator[None]:
         if not self.isVisible():
             return
         self.player.catch_up()
@@ -121,19 +150,22 @@ class KFlashPanel(QWidget):
             self._introduction.show_status(self._status(has_reply), has_reply)
             self.setAccessibleDescription(self._status(has_reply))
         elif self.view is not None:
-            self.view.show()
-            self.setAccessibleDescription(self.view.refresh(self._learned))
+            if self.view.isHidden():
+                self.view.show()
+                yield
+            yield from self.view.refresh(self._learned)
+            self.setAccessibleDescription(self.view.describe())
 
     def showEvent(self, event: QShowEvent) -> None:
         self.player.set_running(True)
         if self.view is None:
-            self._loader.start()
+            self._loader.run(self._loading)
         self.refresh()
 
     def hideEvent(self, event: QHideEvent) -> None:
         self.player.set_running(False)
-        self._loader.stop()
-        self._timer.stop()
+        for timer in self._loader, self._refresher, self._timer:
+            timer.stop()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key = Qt.Key(event.key())
@@ -159,33 +191,25 @@ class KFlashPanel(QWidget):
         self._timer.start(0)  # several changes in one turn of the event loop draw once
 
     def _load_view(self) -> Iterator[None]:
-        """One step at each tick of the loader."""
         yield from _import_plots()
         from app.ui.panel.reply_view import ReplyView
 
         view = ReplyView(self._themes, self.player)
         view.hide()
+        view.resize(self._introduction.size())
         self._pages.addWidget(view, 1)
         yield from view.build()
         self.view = view
-        self._loader.stop()
-        self._timer.start(self._loader.interval())
+        self._refresh_soon()
 
     def _make_widgets(self) -> None:
         styled(self, "side")
         self.setAccessibleName(_("KFlash panel"))
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.setMinimumSize(360, 300)
-        note = ElidedLabel(_("A real reply by SmolLM2 1.7B, replayed slowly"), "caption")
-        note.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
-        self._sample_note = QWidget()
-        self._sample_note.setLayout(
-            row(Label(_("Recording"), "badge"), note, margins=(16, 0, 16, 8))
-        )
-        self._sample_note.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
         header = self._make_header()
         self._introduction = Introduction(self._themes, self.play_sample, self._about.click)
-        self._pages = column(self._sample_note, self._introduction, spacing=0)
+        self._pages = column(self._introduction, spacing=0)
         pages = QWidget()
         pages.setLayout(self._pages)
         body = Scroller(pages)  # scrolls only where the panel is too short for its parts
@@ -216,8 +240,13 @@ class KFlashPanel(QWidget):
         more = IconButton(themes, "more", _("More about KFlash"))
         more.setMenu(menu)
         more.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        items = Label("KFlash", "title"), 6, self._switch, STRETCH, self._about, compare, more
-        self._header = row(*items, spacing=2, margins=(16, 0, 10, 0))
+        self._sample_note = Label(_("Recording"), "badge")
+        self._sample_note.setToolTip(_("A real reply by SmolLM2 1.7B, replayed slowly"))
+        self._sample_note.setFixedHeight(20)
+        left = Label("KFlash", "title"), 6, self._switch, self._sample_note
+        self._header = row(
+            *left, STRETCH, self._about, compare, more, spacing=2, margins=(16, 0, 10, 0)
+        )
         header = QWidget()
         header.setLayout(self._header)
         header.setFixedHeight(themes.current.header_height)

@@ -53,6 +53,13 @@ class Plot(Drawn):
             ranges = {"xRange": (x[0] - dx, x[1] + dx), "yRange": (y[0] - dy, y[1] + dy)}
             self._view.setRange(**ranges, padding=0)
 
+    def curve_pen(self, stroke: QPen) -> QPen:
+        """With its width in the screen's pixels, and not in the data's units."""
+        result = QPen(stroke)
+        result.setCosmetic(True)
+        result.setWidthF(stroke.widthF() * self.devicePixelRatioF())
+        return result
+
     def x_of(self, value: float) -> float:
         area, (low, high), _y = self.axes
         return area.left() + area.width() * (value - low) / (high - low)
@@ -99,13 +106,6 @@ class Bars(pg.BarGraphItem):  # type: ignore[misc]
         return 0  # the whole view is repainted anyway, and padding is most of a bar's paint time
 
 
-def _cosmetic(stroke: QPen) -> QPen:
-    """Its width is then in pixels, and not in the data's units."""
-    result = QPen(stroke)
-    result.setCosmetic(True)
-    return result
-
-
 @cache
 def _wash(colour: str, opacity: float) -> QBrush:
     """Cached, since pyqtgraph renders a marker again for each new brush."""
@@ -143,9 +143,9 @@ class BudgetPlot(Plot):
             self._top = self.TOPS[0]
         self._recording, self._place = recording, place
         self._round = recording[place] if place >= 0 else None
-        # The axis only grows, and only when a fifth of the choices would be cut off.
+        # The axis only grows, and only when a quarter of the choices would be cut off.
         if len(recording) >= 8:
-            usual = np.quantile(np.array(recording.figures.expected), 0.8)
+            usual = np.sort(recording.figures.expected)[3 * len(recording) // 4]
             self._top = max(self._top, next((t for t in self.TOPS if t >= usual), MAX_ROWS))
         self.redraw()
 
@@ -189,8 +189,8 @@ class BudgetPlot(Plot):
                 max(expected / np.maximum(costs, 1e-3)) if round_.rule == "ratio" else round_.rate
             )
         needed = expected[:1] + rate * (costs - costs[:1])
-        self.expected.setData(x, expected, pen=_cosmetic(solid))
-        self.needed.setData(x, needed, pen=_cosmetic(dashed))
+        self.expected.setData(x, expected, pen=self.curve_pen(solid))
+        self.needed.setData(x, needed, pen=self.curve_pen(dashed))
         fine = np.linspace(0, x[-1], 64) if options else x
         lower, upper = (np.interp(fine, x, y) if options else y for y in (needed, expected))
         outline = np.r_[fine, fine[::-1]], np.r_[np.maximum(upper, lower), lower[::-1]]

@@ -49,30 +49,42 @@ class ReplyView(QWidget):
             self._plots.addWidget(plot)
         self.tabs.currentChanged.connect(self._show_plot)
         self._lay_out()
-        for part in self.findChildren(Drawn):
-            yield
-            part.grab()  # the first paint loads its fonts
         yield
         self.ensurePolished()
+        for part in *self.findChildren(Drawn), self:
+            yield
+            part.grab()  # a first paint is slow: it loads fonts and lays everything out
 
-    def refresh(self, learned: tuple[Acceptance, ...]) -> str:
-        """Each part redraws only if its content has changed. Returns what a screen reader says."""
-        player, recording = self._player, self._player.recording
+    def refresh(self, learned: tuple[Acceptance, ...]) -> Iterator[None]:
+        """Brings its parts up to date, one at a time. Each redraws only if it has changed."""
+        player = self._player
         self._learned = learned
-        self.headline.show_reply(recording)
-        self._transport.refresh()
-        self.strip.show_rounds(recording.figures, None if player.at_summary else player.place)
-        self._in_detail.setVisible(not player.at_summary)
-        self.summary.setVisible(player.at_summary)
-        if player.at_summary:
-            self.summary.show_reply(recording)
-            story = self.summary.accessibleDescription()
-        else:
+        if not player.at_summary:
             self.round.refresh()
+            if self._in_detail.isHidden():
+                self._show_plot()
+                yield
+        else:
+            self.summary.show_reply(player.recording)
+            yield
+        self._transport.refresh()
+        self._pages.setCurrentWidget(self.summary if player.at_summary else self._in_detail)
+        yield
+        self.headline.show_reply(player.recording)
+        self.strip.show_rounds(
+            player.recording.figures, None if player.at_summary else player.place
+        )
+        yield
+        if not player.at_summary:
             self._show_plot()
-            story = self.round.reading()
-            if player.place >= 0:
-                story = f"{self._tell(recording[player.place])} {story}"
+
+    def describe(self) -> str:
+        """For a screen reader."""
+        player, story = self._player, self.round.reading()
+        if player.at_summary:
+            story = self.summary.accessibleDescription()
+        elif player.place >= 0:
+            story = f"{self._tell(player.recording[player.place])} {story}"
         return f"{self._transport.title.text()}. {story} {self.headline.accessibleDescription()}"
 
     def _tell(self, round_: Round) -> str:
@@ -96,18 +108,19 @@ class ReplyView(QWidget):
         self._verdict.say(verdict)
 
     def _lay_out(self) -> None:
-        self._plots.setMinimumHeight(82)
+        self._plots.setMinimumHeight(80)
         self._plots.setMaximumHeight(240)
         self._plots.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        detail = column(self.round, 8, self.tabs, 2, self._verdict, self._plots, spacing=0)
+        detail = column(self.round, 8, self.tabs, 2, self._verdict, 2, self._plots, spacing=0)
         detail.setStretchFactor(self.round, 2)
         detail.setStretchFactor(self._plots, 1)
         self._in_detail = QWidget()
         self._in_detail.setLayout(detail)
-        self.summary.hide()
-        parts = self.headline, 6, self._transport, 2, self._in_detail, self.summary, 10, self.strip
-        whole = column(*parts, spacing=0, margins=(16, 0, 16, 6))
+        self._pages = QStackedWidget()
         for page in self._in_detail, self.summary:
-            whole.setStretchFactor(page, 6)
+            self._pages.addWidget(page)
+        parts = self.headline, 6, self._transport, 2, self._pages, 10, self.strip
+        whole = column(*parts, spacing=0, margins=(16, 0, 16, 6))
+        whole.setStretchFactor(self._pages, 6)
         whole.setStretchFactor(self.strip, 1)
         self.setLayout(whole)

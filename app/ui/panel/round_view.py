@@ -158,7 +158,9 @@ class RoundView(QWidget):
         if round_ is not None:
             text = round_.text if player.step is Step.KEEP else ""
             kept, own = text[: round_.drafted_chars], text[round_.drafted_chars :]
-            self._written.show_parts(recording.text_before(player.place, _CONTEXT_CHARS), kept, own)
+            self._written.show_parts(
+                recording.text_before(player.place, _CONTEXT_CHARS) or "…", kept, own
+            )
             self._story.say(words.step_story(round_, player.step))
         else:
             self._written.show_parts("", "", "")

@@ -48,6 +48,7 @@ class Summary(QWidget):
     def __init__(self, themes: Themes) -> None:
         super().__init__()
         styled(self, "card")
+        self._shown: object = None
         self._title, self._story = Label(kind="title", wrap=True), Label(kind="muted", wrap=True)
         self._sources, self._lengths = SourcesChart(themes), LengthsPlot(themes)
         self._lengths.setMinimumHeight(76)
@@ -66,7 +67,9 @@ class Summary(QWidget):
         self.setLayout(whole)
 
     def show_reply(self, recording: Recording) -> None:
-        totals = recording.totals
+        if (recording, len(recording)) == self._shown:
+            return
+        self._shown, totals = (recording, len(recording)), recording.totals
         title, story = _story(totals)
         self._title.setText(title)
         self._story.setText(story)

@@ -49,7 +49,7 @@ def source(code: str) -> Source:
         ),
         "draft": (
             _("A small model"),
-            _("small model"),
+            _("drafter"),
             _("A small, fast model guesses what comes next."),
         ),
         "grammar": (
@@ -119,7 +119,7 @@ def step_result(round_: Round, step: Step) -> str:
         return tokens(round_.written)
     if step is Step.CHECK:
         checked = round_.rows - 1
-        return _("{count} in one pass").format(count=checked) if checked else _("none")
+        return _("{count} at once").format(count=checked) if checked else _("none")
     if not round_.nodes:
         return _("not stored")
     return guesses(len(round_.nodes) - 1) if len(round_.nodes) > 1 else _("none")
@@ -142,7 +142,7 @@ def step_story(round_: Round, step: Step) -> str:
             return _("No guess is checked in this pass.")
         return _("Not checking: {why}.").format(why=wording.why_plain(round_.reason))
     if step is Step.CHECK:
-        return _("The model checks the likeliest, all at once.")
+        return _("The model checks the likeliest in one pass.")
     if len(round_.path) == 1:
         return _("None was right, so it writes its own token.")
     return _("It keeps the right ones, and adds its own token.")

@@ -14,7 +14,7 @@ def panel(qtbot, themes, monkeypatch):
     """Its player's time passes only when a test calls `advance`."""
     monkeypatch.setattr("app.ui.panel.player.STEP_MS", (10**7,) * 3)
     monkeypatch.setattr("app.ui.panel.player.WHOLE_ROUND_MS", 10**7)
-    monkeypatch.setattr("app.ui.panel.panel.LOAD_STEP_MS", 0)
+    monkeypatch.setattr("app.ui.panel.panel.TURN_MS", 0)
     panel = KFlashPanel(themes)
     qtbot.addWidget(panel)
     panel.resize(420, 790)

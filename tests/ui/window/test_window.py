@@ -80,6 +80,7 @@ def test_a_narrow_window_gives_way_and_gets_its_sides_back(user, launch):
 
     user.window.resize(800, 700)
     assert sides() == (False, True) and user.window.size().toTuple() == (800, 700)
+    assert user.panel.width() == 379
     user.press("Ctrl+B")
     assert sides() == (True, False)
     user.window.resize(500, 700)
@@ -87,7 +88,7 @@ def test_a_narrow_window_gives_way_and_gets_its_sides_back(user, launch):
     user.press("Ctrl+J")
     assert sides() == (False, True)
     user.window.resize(1200, 700)
-    assert sides() == (True, True)
+    assert sides() == (True, True) and user.panel.width() == 420
     user.window.resize(790, 700)
     user.quit()
     user = launch()
