@@ -15,13 +15,13 @@ from PySide6.QtWidgets import QFileDialog, QMenu, QMessageBox, QToolButton, QWid
 
 from app import paths, wording
 from app.chats.recording import Recording
-from app.engine.events import Acceptance, Calibrated, Event, Loaded, Unloaded
+from app.engine.events import Acceptance, Calibrated, Event, FinalEvent, Loaded, Started, Unloaded
 from app.settings import Settings
 from app.stored import write_atomically
 from app.ui.controls import STRETCH, IconButton, Label, Switch, column, row, styled
 from app.ui.panel.drawing import Scroller
 from app.ui.panel.introduction import Introduction
-from app.ui.panel.player import Player
+from app.ui.panel.player import STEP_MS, Player
 from app.ui.theme import Themes
 from app.ui.timers import delayed
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from app.ui.panel.reply_view import ReplyView
 
 SAMPLE = "sample-reply.kfr"
-REFRESH_MS = 275  # of the totals and the strip; painting takes its time from decoding
+REFRESH_MS = STEP_MS[0]  # the totals keep the steps' beat; painting takes its time from decoding
 TURN_MS = 8
 _SLICE_SECONDS = 0.008
 
@@ -90,7 +90,9 @@ class KFlashPanel(QWidget):
             self._refusal = wording.problem(refusal) if refusal else ""
         elif isinstance(event, Unloaded):
             self._refusal, self._learned = "", ()
-        if not self._timer.isActive() and self.isVisible():
+        if isinstance(event, Started | FinalEvent):
+            self._refresh_soon()
+        elif not self._timer.isActive() and self.isVisible():
             self._timer.start(REFRESH_MS)
 
     def show_reply(self, recording: Recording | None) -> None:
