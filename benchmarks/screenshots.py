@@ -27,7 +27,7 @@ from benchmarks.real_window import MODEL, Driver, pause, real_window, wait_until
 
 SIZE = 1320, 880
 SHARPNESS = 2
-FRAME_MS = REFRESH_MS
+FRAME_MS = REFRESH_MS // 2
 
 EARLIER = "Why is the sky blue? Answer in a short paragraph."
 ANIMATED = "Write a Python function that checks whether a number is prime, and explain it briefly."
