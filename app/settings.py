@@ -52,6 +52,8 @@ class Settings:
     api_enabled: bool = False
     api_port: int = DEFAULT_PORT
     api_key: str = ""
+    model_titles: bool = True  # the model names chats while it is idle
+    open_chat: int | None = None
     window_geometry: str = ""  # Qt's own records, in base 64
     window_layout: str = ""
 

@@ -23,6 +23,7 @@ def stage(stage: Stage) -> str:
         "timing_passes": _("Timing the model"),
         "looking": _("Looking at the picture"),
         "importing": _("Importing chats"),
+        "naming": _("Naming the chat"),
     }[stage.code].format_map(stage.values)
 
 

@@ -14,6 +14,7 @@ from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication
 
 from app.messages import Message, Text
+from app.ui.background import Background
 from app.ui.theme import Themes
 from app.ui.transcript.entry import Entry
 from app.ui.transcript.view import BATCH_MS, Transcript
@@ -114,7 +115,7 @@ def time_tokens(transcript: Transcript) -> None:
 def main() -> None:
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     application = QApplication([])
-    transcript = Transcript(Themes("light"))
+    transcript = Transcript(Themes("light"), Background())
     transcript.resize(860, 720)
     transcript.show()
     application.processEvents()

@@ -39,8 +39,8 @@ class ChatOptions:
 
     def with_preset(self, preset: "ChatOptions") -> "ChatOptions":
         """With all that a preset holds taken from `preset`. The rest belongs to the chat."""
-        own = replace(preset, thinking=self.thinking, effort=self.effort)
-        return replace(own, json_schema=self.json_schema, tools=self.tools)
+        held = ("system_prompt", "sampling", "max_tokens", "preset")
+        return replace(self, **{name: getattr(preset, name) for name in held})
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,10 @@ class Preset:
     name: str
     options: ChatOptions
     is_default: bool = False
+
+    def matches(self, options: ChatOptions) -> bool:
+        """Choosing it would change nothing in `options`, but perhaps the preset's name."""
+        return replace(options.with_preset(self.options), preset=options.preset) == options
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from app.chats.portable import PortableChat, PortableMessage
 from app.chats.presets import Presets
 from app.chats.records import Chat, ChatOptions, Draft, Hit, Reply, SavedMessage
 from app.chats.replies import ReplyWriter
-from app.chats.text import auto_title
+from app.chats.titles import key_phrase
 from app.errors import UserError
 from app.messages import Message, Part
 
@@ -72,6 +72,10 @@ class ChatStore:
     def chat(self, chat: int) -> Chat:
         with self.database.reading() as db:
             return rows.as_chat(rows.chat_row(db, chat))
+
+    def chat_of(self, message: int) -> int:
+        with self.database.reading() as db:
+            return int(rows.message_row(db, message)["chat"])
 
     def create_chat(self, options: ChatOptions | None = None) -> int:
         now = time.time()
@@ -235,7 +239,7 @@ class ChatStore:
         with self.database.writing() as db:
             header = rows.chat_row(db, chat)
             if not header["title"] and message.role == "user":
-                rows.set_title(db, chat, auto_title(message.text, message.attachments))
+                rows.set_title(db, chat, key_phrase(message.text, message.attachments))
             if parent is not None and rows.message_row(db, parent)["chat"] != chat:
                 raise UserError("That message belongs to another chat.")
             added = rows.insert_message(db, chat, parent, new)

@@ -33,7 +33,7 @@ Reason = Literal[
 StageCode = Literal[
     "starting", "opening", "waiting_for_copy", "quantizing", "reading_tokenizer", "preparing",
     "reading_weights", "checking", "loading_drafter", "warming_up", "timing_mode", "checking_wide",
-    "timing_passes", "importing", "looking",
+    "timing_passes", "importing", "looking", "naming",
 ]  # fmt: skip
 ProblemCode = Literal[
     "no_trees", "untested_family", "no_template", "copy_unsaved", "drafter_failed",

@@ -87,6 +87,7 @@ class Task:
     """Ends in `Done`. Runs on the worker with the engine to itself, once no reply is running."""
 
     run: Callable[["Scheduler", Report], object]  # returns plain values, never MLX arrays
+    yields: bool = False  # any later job, except a `Count`, stops it
 
 
 Job = Load | Unload | Generate | Count | ResetBudget | Task

@@ -61,6 +61,7 @@ class Scheduler:
     ) -> None:
         self.model = model
         self.speculation = Speculation()  # for the replies that do not bring their own
+        self.chunk_limit: int | None = None  # prompt tokens a step, for work that must stop at once
         self.replies: list[Generation] = []
         self.memory = Memory()  # what earlier replies taught recycling
         self.prompter = Prompter(model.tokenizer, model.context_limit, model.vision)
@@ -232,6 +233,7 @@ class Scheduler:
         """A fraction of a second, so that Stop is prompt; less while a reply is being written."""
         kernels = self.model.kernels
         alone = 512 if kernels.on_gpu else 16 if kernels.name == "stock" else 128
+        alone = min(alone, self.chunk_limit or alone)
         return alone if all(reply.unread for reply in self.replies) else alone // 4
 
     def _snapshot_points(self, reply: Generation) -> tuple[int, ...]:

@@ -55,6 +55,10 @@ class Worker:
 
     def submit(self, job: jobs.Job, listener: Listener | None = None) -> int:
         """Jobs start in order, so a `Generate` may follow its `Load` at once."""
+        if not isinstance(job, jobs.Count):
+            for earlier in list(self._open.values()):
+                if isinstance(earlier.job, jobs.Task) and earlier.job.yields:
+                    earlier.cancelled.set()
         ticket = _Ticket(next(self._ids), job, listener)
         self._open[ticket.id] = ticket
         self._inbox.put(ticket)

@@ -21,6 +21,7 @@ class Actions(QObject):
         super().__init__(window)
         new = self._action
         self.new_chat = new(_("&New Chat"), "Ctrl+N")
+        self.new_folder = new(_("New &Folder…"), "Ctrl+Shift+N")
         self.attach = new(_("&Attach Files…"), "Ctrl+O")
         self.import_files = new(_("&Import Chats…"))
         self.import_folder = new(_("Import from &LM Studio or a Folder…"))
@@ -29,14 +30,20 @@ class Actions(QObject):
         self.settings = new(_("&Settings…"), "Ctrl+,", role=Role.PreferencesRole)
         self.close = new(_("&Close Window"), "Ctrl+W")
         self.quit = new(_("&Quit"), "Ctrl+Q", role=Role.QuitRole)
-        self.search = new(_("&Search Chats"), "Ctrl+F", "Ctrl+K")
-        self.undo_delete = new(_("Restore &Deleted Chat"), "Ctrl+Shift+T")
+        self.find = new(_("&Find in This Chat"), "Ctrl+F")
+        self.find_next = new(_("Find &Next"), "Ctrl+G")
+        self.find_previous = new(_("Find Pre&vious"), "Ctrl+Shift+G")
+        self.search = new(_("&Search Chats"), "Ctrl+K", "Ctrl+Shift+F")
+        self.undo_delete = new(_("Restore What Was &Deleted"), "Ctrl+Shift+T")
         self.write = new(_("&Write a Message"), "Ctrl+L")
         self.stop = new(_("&Stop"), "Ctrl+.")
         self.regenerate = new(_("&Regenerate"), "Ctrl+R")
         self.chat_options = new(_("Chat &Options…"), "Ctrl+I")
+        self.choose_preset = new(_("&Choose a Preset…"), "Ctrl+Shift+P")
+        self.edit_presets = new(_("&Edit Presets…"))
         self.rename = new(_("Re&name"), "F2")
         self.pin = new(_("&Pin"), checkable=True)
+        self.move = new(_("Move to &Folder…"), "Ctrl+Shift+O")
         self.export_markdown = new(_("Export as &Markdown…"), "Ctrl+Shift+E")
         self.export_json = new(_("Export as &JSON…"))
         self.delete = new(_("&Delete"), "Ctrl+Shift+Backspace")
@@ -61,7 +68,7 @@ class Actions(QObject):
         self.about = new(_("&About KFlash Chat"), role=Role.AboutRole)
 
     def fill(self, bar: QMenuBar) -> None:
-        file = _fill(bar.addMenu(_("&File")), [self.new_chat, self.attach])
+        file = _fill(bar.addMenu(_("&File")), [self.new_chat, self.new_folder, self.attach])
         _fill(file, [self.import_files, self.import_folder])
         _fill(
             file.addMenu(_("&Export All Chats")), [self.export_all_markdown, self.export_all_json]
@@ -73,11 +80,14 @@ class Actions(QObject):
         native = partial(text, role=Role.TextHeuristicRole)
         clipboard = [native(_("Cu&t"), Key.Cut), native(_("&Copy"), Key.Copy)]
         clipboard += [native(_("&Paste"), Key.Paste), native(_("Select &All"), Key.SelectAll)]
-        _fill(bar.addMenu(_("&Edit")), history, clipboard, [self.search, self.undo_delete])
+        finding = [self.find, self.find_next, self.find_previous, self.search]
+        _fill(bar.addMenu(_("&Edit")), [*history, self.undo_delete], clipboard, finding)
         _fill(
             bar.addMenu(_("&Chat")),
-            [self.write, self.stop, self.regenerate, self.chat_options],
-            [self.rename, self.pin, self.export_markdown, self.export_json, self.delete],
+            [self.write, self.stop, self.regenerate],
+            [self.chat_options, self.choose_preset, self.edit_presets],
+            [self.rename, self.pin, self.move],
+            [self.export_markdown, self.export_json, self.delete],
             [self.previous_chat, self.next_chat],
         )
         _fill(

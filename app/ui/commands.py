@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from gettext import gettext as _
 from typing import TYPE_CHECKING, Literal
 
 from PySide6.QtCore import QObject, Qt, QUrl
@@ -36,21 +37,23 @@ class Commands(QObject):
         for signal in (
             self._conversation.changed,
             session.chats.changed,
+            session.undo.changed,
             session.model.changed,
             session.preferences.changed,
         ):
             signal.connect(self._update)
         self._update()
 
-    def export(self, chat: int | None, format_: Literal["json", "md"]) -> None:
-        """One chat, or all of them for None."""
-        title = "KFlash chats" if chat is None else self._session.store.chat(chat).title
+    def export(self, chats: list[int] | None, format_: Literal["json", "md"]) -> None:
+        """All of them for None."""
+        is_one = chats and len(chats) == 1
+        title = self._session.store.chat(chats[0]).title if chats and is_one else _("KFlash chats")
         name = " ".join(re.findall(r"[\w'’-]+", title))[:60] or "Chat"
         file_dialogs.choose_destination(
             self._window,
             "Export",
             f"{name}.{format_}",
-            lambda path: self._session.transfer.export(path, format_, chat),
+            lambda path: self._session.transfer.export(path, format_, chats),
         )
 
     def _connect_chats(self) -> None:
@@ -59,14 +62,18 @@ class Commands(QObject):
         actions.import_folder.triggered.connect(self._import_folder)
         actions.export_all_markdown.triggered.connect(lambda: self.export(None, "md"))
         actions.export_all_json.triggered.connect(lambda: self.export(None, "json"))
-        actions.export_markdown.triggered.connect(lambda: self.export(conversation.chat, "md"))
-        actions.export_json.triggered.connect(lambda: self.export(conversation.chat, "json"))
-        actions.undo_delete.triggered.connect(chats.undo_delete)
+        actions.export_markdown.triggered.connect(lambda: self._export_open_chat("md"))
+        actions.export_json.triggered.connect(lambda: self._export_open_chat("json"))
+        actions.undo_delete.triggered.connect(self._session.undo.undo_deletion)
+        actions.edit_presets.triggered.connect(self._show_presets)
         actions.stop.triggered.connect(conversation.stop)
         actions.regenerate.triggered.connect(self._regenerate)
         actions.chat_options.triggered.connect(self._show_chat_options)
         actions.pin.triggered.connect(lambda: self._on_open_chat(chats.toggle_pin))
         actions.delete.triggered.connect(lambda: self._on_open_chat(chats.delete))
+
+    def _export_open_chat(self, format_: Literal["json", "md"]) -> None:
+        self._on_open_chat(lambda chat: self.export([chat], format_))
 
     def _on_open_chat(self, act: Callable[[int], None]) -> None:
         if self._conversation.chat is not None:
@@ -93,6 +100,7 @@ class Commands(QObject):
         for action in (
             actions.rename,
             actions.pin,
+            actions.move,
             actions.export_markdown,
             actions.export_json,
             actions.delete,
@@ -102,7 +110,9 @@ class Commands(QObject):
         actions.pin.setChecked(chat is not None and session.chats.is_pinned(chat))
         actions.stop.setEnabled(writing)
         actions.regenerate.setEnabled(bool(self._conversation.messages) and not writing)
-        actions.undo_delete.setEnabled(session.chats.can_undo)
+        actions.undo_delete.setEnabled(session.undo.has_deletions)
+        for action in actions.find_next, actions.find_previous:
+            action.setEnabled(bool(self._conversation.messages))
         actions.unload.setEnabled(session.model.state != "none")
         actions.kflash.setChecked(session.preferences.current.speculation.enabled)
         actions.tint.setChecked(session.preferences.current.tint_drafted)
@@ -129,6 +139,11 @@ class Commands(QObject):
         from app.ui.settings.kflash import KFlashPage
 
         self._show_settings().show_page(KFlashPage)
+
+    def _show_presets(self) -> None:
+        from app.ui.settings.presets import PresetsPage
+
+        self._show_settings().show_page(PresetsPage)
 
     def _show_network_settings(self) -> None:
         from app.ui.settings.network import NetworkPage

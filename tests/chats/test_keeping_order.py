@@ -1,6 +1,7 @@
 """Folders, presets, unsent edits, deleted messages and forks, in the store."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -75,7 +76,7 @@ def test_what_was_chosen_is_there_for_another_process_without_a_close(store):
     with ChatStore(pytest.fail) as later:
         brief, other = later.presets.all()
         assert (brief.is_default, other.is_default) == (True, False)
-        assert brief.options == ChatOptions("Be brief.", Sampling(0.3), None, None, 64, "Brief")
+        assert brief.options == replace(options, preset="Brief")
         assert later.folders.all()[0].collapsed
         assert (later.new_chat_options(), later.edits(chat)) == (options, edits)
         later.set_new_chat_options(None)

@@ -2,7 +2,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime
 
 import pytest
 from hypothesis import given
@@ -103,23 +103,6 @@ def test_half_a_surrogate_pair_costs_only_itself(store):
     assert store.search(odd)
 
 
-@pytest.mark.parametrize(
-    ("message", "title"),
-    [
-        ("  Why is the\nsky blue?", "Why is the sky blue?"),
-        ("```python\ndef f(): pass\n```", "def f(): pass"),
-        ("word " * 30, "word " * 8 + "word…"),
-        ("字" * 60, "字" * 48 + "…"),
-        ("", "notes.txt"),
-    ],
-)
-def test_the_first_message_gives_the_title(store, message, title):
-    chat = store.create_chat()
-    first = store.add_message(chat, None, Message.of("user", message, [File("notes.txt", "x")]))
-    store.add_message(chat, first, Message.of("user", "Later"))
-    assert store.chat(chat).title == title
-
-
 def test_pinned_chats_come_first_then_the_latest(store):
     first, second, _, _ = (converse(store, name) for name in "abcd")
     store.pin(first, True)
@@ -157,18 +140,18 @@ def test_threads_can_write_at_once(store):
 @pytest.mark.parametrize(
     ("when", "group"),
     [
-        ("2026-03-11 09:00", "Today"),
-        ("2026-03-10 00:00", "Today"),
-        ("2026-03-09 23:59", "Yesterday"),
-        ("2026-03-03 12:00", "Previous 7 days"),
-        ("2026-03-02 12:00", "Previous 30 days"),
-        ("2025-12-31 12:00", "December 2025"),
+        ("2026-03-11 09:00", "today"),
+        ("2026-03-10 00:00", "today"),
+        ("2026-03-09 23:59", "yesterday"),
+        ("2026-03-03 12:00", "week"),
+        ("2026-03-02 12:00", "month"),
+        ("2025-12-31 12:00", date(2025, 12, 1)),
     ],
 )
 def test_chats_are_grouped_by_calendar_day(when, group):
     moment, now = datetime.fromisoformat(when).timestamp(), datetime(2026, 3, 10, 0, 5)
     assert date_group(Chat(1, "", 0, moment), now) == group
-    assert date_group(Chat(1, "", 0, moment, pinned=True), now) == "Pinned"
+    assert date_group(Chat(1, "", 0, moment, pinned=True), now) == "pinned"
 
 
 def test_every_kind_of_part_is_stored_exported_and_erased(store, tmp_path):

@@ -43,7 +43,7 @@ class Soak:
         self.send()
         watch_it_write(self._user, 5)
         stop(self._user)
-        if self._user.entries[-1].cut_off:
+        if self._user.entries[-1].can_go_on:
             self._user.click("Continue")
 
     def toggle_mid_reply(self):

@@ -9,7 +9,8 @@ from app.chats.formats import chatgpt, lm_studio, native
 from app.chats.formats.fields import Json, as_dict, as_list, as_text
 from app.chats.formats.json_stream import JsonStream, Unreadable
 from app.chats.portable import PortableChat
-from app.chats.text import auto_title
+from app.chats.text import one_line
+from app.chats.titles import key_phrase, shortened
 from app.errors import UserError
 
 Parser = Callable[[Json], PortableChat]
@@ -94,10 +95,10 @@ def _parsed(parse: Parser, item: object) -> PortableChat | Skipped:
         return _skipped(item, f"a message has over {limits.MESSAGE_CHARS:,} characters")
     if chat.title.strip() or parse is native.parse:
         return chat
-    return replace(chat, title=auto_title(chat.messages[0].text))
+    return replace(chat, title=key_phrase(chat.messages[0].text))
 
 
 def _skipped(item: object, reason: str) -> Skipped:
     fields = as_dict(item)
-    title = auto_title(as_text(fields.get("title") or fields.get("name")))
+    title = shortened(one_line(as_text(fields.get("title") or fields.get("name"))[:1000]))
     return Skipped(title, item.reason if isinstance(item, Unreadable) else reason)

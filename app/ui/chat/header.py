@@ -1,10 +1,13 @@
 """The bar above the conversation: the model, its loading, and the window's main buttons."""
 
+from gettext import gettext as _
+
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QProgressBar, QWidget
 
 from app.ui.actions import Actions
 from app.ui.chat.model_picker import ModelPicker
+from app.ui.chat.preset_picker import PresetPicker
 from app.ui.control.session import Session
 from app.ui.controls import STRETCH, ElidedLabel, IconButton, Label, column, row
 
@@ -17,8 +20,8 @@ class LoadingProgress(QWidget):
         self._model = session.model
         self._stage = ElidedLabel(kind="caption")
         self._bar = QProgressBar()
-        self._bar.setAccessibleName("Loading the model")
-        stop = IconButton(session.themes, "close", "Stop loading", size=14)
+        self._bar.setAccessibleName(_("Loading the model"))
+        stop = IconButton(session.themes, "close", _("Stop loading"), size=14)
         stop.clicked.connect(self._model.stop_loading)
         status = column(STRETCH, self._stage, self._bar, STRETCH, spacing=4)
         self.setLayout(row(status, stop, spacing=6))
@@ -30,7 +33,8 @@ class LoadingProgress(QWidget):
     def _show(self) -> None:
         stage, fraction = self._model.progress
         self.setVisible(self._model.state == "loading")
-        self._stage.setText(f"{stage}…" if fraction is None else f"{stage}… {fraction:.0%}")
+        text = _("{stage}…") if fraction is None else _("{stage}… {fraction:.0%}")
+        self._stage.setText(text.format(stage=stage, fraction=fraction))
         self._bar.setMaximum(0 if fraction is None and self.isVisible() else PROGRESS_STEPS)
         self._bar.setValue(round((fraction or 0) * PROGRESS_STEPS))
 
@@ -41,17 +45,21 @@ class Header(QWidget):
         self._themes, self._api = session.themes, session.api
         self.picker = ModelPicker(session)
         self.picker.library_requested.connect(actions.library.trigger)
+        preset = PresetPicker(session.themes, session.presets, session.conversation)
+        preset.editing_requested.connect(actions.edit_presets.trigger)
+        actions.choose_preset.triggered.connect(preset.choose)
         loading = LoadingProgress(session)
-        self._serving = Label("API on", "badge")
+        self._serving = Label(_("API on"), "badge")
         self._serving.hide()
-        self.panel_button = self._button("panel", "Show or hide the KFlash panel", actions.panel)
+        self.panel_button = self._button("panel", _("Show or hide the KFlash panel"), actions.panel)
         layout = row(
-            self._button("sidebar", "Show or hide the chats", actions.sidebar),
+            self._button("sidebar", _("Show or hide the chats"), actions.sidebar),
             self.picker,
             loading,
             STRETCH,
             column(STRETCH, self._serving, STRETCH),
-            self._button("sliders", "Chat options", actions.chat_options),
+            preset,
+            self._button("sliders", _("Chat options"), actions.chat_options),
             self.panel_button,
             spacing=4,
             margins=(10, 0, 10, 0),
@@ -59,6 +67,7 @@ class Header(QWidget):
         layout.setStretchFactor(loading, 100)
         self.setLayout(layout)
         self.setFixedHeight(session.themes.current.header_height)
+        preset.refresh()
         self._api.changed.connect(self._show_api)
 
     def _button(self, icon: str, label: str, action: QAction) -> IconButton:
@@ -68,4 +77,5 @@ class Header(QWidget):
 
     def _show_api(self) -> None:
         self._serving.setVisible(self._api.url is not None)
-        self._serving.setToolTip(f"Other programs can use this model at {self._api.url}")
+        tip = _("Other programs can use this model at {address}")
+        self._serving.setToolTip(tip.format(address=self._api.url))

@@ -31,6 +31,7 @@ def to_entry(message: SavedMessage) -> Entry:
         ending="failed" if failed else "repeating" if reply.repeated else reply.ending,
         error=reply.error,
         typed=reply.typed,
+        edited=reply.edited,
         version=message.siblings.index(message.id) + 1,
         versions=len(message.siblings),
     )
@@ -43,6 +44,7 @@ class MessagesPresenter(QObject):
         self._conversation = conversation = session.conversation
         self._spans: dict[tuple[int, int], Spans] = {}  # by message and the length of its text
         conversation.changed.connect(self._show_messages)
+        conversation.edits_changed.connect(self._show_edits)
         conversation.found.connect(transcript.reveal)
         conversation.opened.connect(self._forget_spans)
         session.replies.stage_changed.connect(self._show_stage)
@@ -50,7 +52,12 @@ class MessagesPresenter(QObject):
         session.replies.stepped.connect(self._show_step)
         session.context.changed.connect(self._show_dropped)
         session.preferences.changed.connect(self._follow_tint)
+        transcript.edit_changed.connect(conversation.set_edit)
         transcript.edit_submitted.connect(conversation.edit)
+        transcript.edit_discarded.connect(conversation.offer_edit_back)
+        transcript.attached_late.connect(conversation.attach_to_edit)
+        transcript.delete_requested.connect(conversation.delete_message)
+        transcript.fork_requested.connect(conversation.fork)
         transcript.retry_requested.connect(conversation.regenerate)
         transcript.continue_requested.connect(conversation.resume)
         transcript.version_requested.connect(conversation.switch_version)
@@ -86,8 +93,12 @@ class MessagesPresenter(QObject):
                 )
         self._transcript.set_entries(entries, keep_position=keep_position)
         self._transcript.set_busy(live is not None)
+        self._show_edits()
         self._show_waiting()
         self._show_dropped()
+
+    def _show_edits(self) -> None:
+        self._transcript.set_edits(self._conversation.edits)
 
     def _excerpts(self, message: SavedMessage) -> tuple[Excerpt, ...]:
         if (live := self._conversation.live) and message.id == live.writer.message:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
@@ -21,6 +22,7 @@ from app.ui.controls import STRETCH, column, row
 from app.ui.models.welcome import WelcomePage
 
 if TYPE_CHECKING:
+    from app.ui.chat.find_bar import FindBar
     from app.ui.transcript.view import Transcript
 
 
@@ -34,16 +36,19 @@ class ChatPage(QWidget):
     def __init__(self, session: Session, actions: Actions) -> None:
         super().__init__()
         self._session, self._conversation = session, session.conversation
+        self._actions = actions
         self.header = Header(session, actions)
         self.composer = Composer(session)
         self._starters = Starters(session.themes)
         self.welcome = WelcomePage(session.library, session.themes)
         self._pages = QStackedWidget()
-        for page in (self._starters, self.welcome):
+        self._blank = QWidget()
+        for page in (self._starters, self.welcome, self._blank):
             self._pages.addWidget(page)
         banners = Banners(session.themes, session.notices)
         above, below = self._centred(banners), self._centred(self.composer)
-        layout = column(self.header, above, self._pages, below, 18, spacing=0)
+        self._above = column(above, spacing=0)
+        layout = column(self.header, self._above, self._pages, below, 18, spacing=0)
         layout.setStretchFactor(self._pages, 1)
         self.setLayout(layout)
         self.setMinimumWidth(420)
@@ -53,24 +58,42 @@ class ChatPage(QWidget):
         session.model.changed.connect(self._show_page)
         self.composer.tray.opened.connect(self._show_attachment)
         self._starters.picked.connect(self._start_with)
+        session.last_chat.reopened.connect(self._show_page)
+        actions.find.triggered.connect(self._find)
+        actions.find_next.triggered.connect(lambda: self._find_bar.go_on())
+        actions.find_previous.triggered.connect(lambda: self._find_bar.go_back())
         self.welcome.library_requested.connect(actions.library.trigger)
         self._show_page()
         banners.refresh()
 
     @cached_property
     def transcript(self) -> "Transcript":
-        """A launch shows an empty chat, so the first paint does not wait for this."""
+        """The first paint does not wait for this."""
         from app.ui.chat.messages import MessagesPresenter
         from app.ui.transcript.view import Transcript
 
-        transcript = Transcript(self._session.themes)
+        transcript = Transcript(self._session.themes, self._session.background)
         self._pages.addWidget(transcript)
         self.setTabOrder(self.header.panel_button, transcript)
         presenter = MessagesPresenter(self._session, transcript)
         self.composer.editor.edit_last_requested.connect(presenter.edit_last_question)
         transcript.edit_submitted.connect(self.focus_composer)
         transcript.attachment_opened.connect(self._show_attachment)
+        transcript.fork_requested.connect(self.focus_composer)
         return transcript
+
+    @cached_property
+    def _find_bar(self) -> "FindBar":
+        from app.ui.chat.find_bar import FindBar
+
+        bar = FindBar(self._session.themes, self.transcript)
+        self._above.addLayout(self._centred(bar))
+        for before, after in pairwise([self.header.panel_button, *bar.tab_stops]):
+            self.setTabOrder(before, after)
+        self._conversation.changed.connect(bar.refresh)
+        self._conversation.opened.connect(bar.put_away)
+        bar.closed.connect(self.focus_composer)
+        return bar
 
     def focus_composer(self) -> None:
         self.composer.setFocus()
@@ -107,9 +130,18 @@ class ChatPage(QWidget):
         page: QWidget = self._starters
         if self._conversation.messages:
             page = self.transcript
+        elif self._session.last_chat.is_awaited:
+            page = self._blank
         elif self._session.model.state == "none" and not self._session.preferences.current.model:
             page = self.welcome
         self._pages.setCurrentWidget(page)
+
+    def _find(self) -> None:
+        """In an empty chat, the search of all chats is what is wanted."""
+        if self._conversation.messages:
+            self._find_bar.open()
+        else:
+            self._actions.search.trigger()
 
     def _show_attachment(self, attachment: Attachment, excerpt: Excerpt | None) -> None:
         from app.ui.attachments.viewer import AttachmentViewer

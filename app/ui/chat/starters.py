@@ -2,6 +2,7 @@
 
 import tomllib
 from functools import partial
+from gettext import gettext as _
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent
@@ -12,7 +13,6 @@ from app.ui.controls import STRETCH, ElidedLabel, IconLabel, button, column, row
 from app.ui.greeting import Greeting
 from app.ui.theme import Themes
 
-PROMISE = "The model runs on this computer, and your chats stay here."
 ROOMY_HEIGHT = 340
 
 
@@ -22,7 +22,8 @@ class Starters(QWidget):
     def __init__(self, themes: Themes) -> None:
         super().__init__()
         self._themes = themes
-        self._greeting = Greeting("What’s on your mind?", PROMISE)
+        promise = _("The model runs on this computer, and your chats stay here.")
+        self._greeting = Greeting(_("What’s on your mind?"), promise)
         cards = QGridLayout()
         cards.setSpacing(10)
         starters = tomllib.loads(paths.asset("starters.toml").read_text(encoding="utf-8"))

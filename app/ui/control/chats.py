@@ -1,32 +1,36 @@
-"""Changes to the list of chats: rename, pin, and delete with undo."""
+"""Changes to the list of chats: renaming, pinning, filing in folders, and deleting."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import partial
+from gettext import gettext as _
+from gettext import ngettext
 
 from PySide6.QtCore import QObject, Signal
 
+from app.chats.records import Folder
 from app.chats.store import ChatStore
-from app.ui.control.notices import Note, Notices, Offer
+from app.chats.titles import shortened
+from app.ui.control.notices import Notices
 from app.ui.control.replies import Replies
+from app.ui.control.undo import Undo
 
-UNTITLED = "New chat"
-UNDO_TOPIC = "deleted"
-QUOTED_CHARS = 60
+
+def shown_title(title: str) -> str:
+    return title or _("New chat")
 
 
 class Chats(QObject):
     changed = Signal()
-    deleted = Signal(object)
-    restored = Signal(object)
+    renamed = Signal(object)
+    deleted = Signal(object)  # a list of chats
+    restored = Signal(object)  # the chat, when only one had been deleted
 
-    def __init__(self, store: ChatStore, replies: Replies, notices: Notices) -> None:
+    def __init__(self, store: ChatStore, replies: Replies, undo: Undo, notices: Notices) -> None:
         super().__init__()
-        self._store, self._replies, self._notices = store, replies, notices
-        self._deleted: list[int] = []
+        self._store, self._replies = store, replies
+        self._undo, self._notices = undo, notices
         replies.running_changed.connect(self.changed)
-
-    @property
-    def can_undo(self) -> bool:
-        return bool(self._deleted)
 
     def is_pinned(self, chat: int) -> bool:
         return self._store.chat(chat).pinned
@@ -35,6 +39,7 @@ class Chats(QObject):
         if title.strip():
             with self._notices.reporting():
                 self._store.rename(chat, title.strip())
+                self.renamed.emit(chat)
                 self.changed.emit()
 
     def toggle_pin(self, chat: int) -> None:
@@ -42,27 +47,90 @@ class Chats(QObject):
             self._store.pin(chat, not self.is_pinned(chat))
             self.changed.emit()
 
-    def delete(self, chat: int) -> None:
-        self._replies.stop(chat)
+    def delete(self, *chats: int) -> None:
+        for chat in chats:
+            self._replies.stop(chat)
         with self._notices.reporting():
-            title = self._store.chat(chat).title or UNTITLED
-            if len(title) > QUOTED_CHARS:
-                title = title[:QUOTED_CHARS].rstrip() + "…"
-            self._store.delete(chat)
-            self._deleted.append(chat)
-            self.deleted.emit(chat)
+            if (count := len(chats)) == 1:
+                title = shortened(shown_title(self._store.chat(chats[0]).title))
+                text = _("Deleted “{title}”.").format(title=title)
+            else:
+                text = ngettext("Deleted {count:,} chat.", "Deleted {count:,} chats.", count)
+                text = text.format(count=count)
+            self._store.delete(*chats)
+            self.deleted.emit(list(chats))
             self.changed.emit()
-            undo = Offer("Undo", partial(self._restore, chat))
-            self._notices.post(Note(f"Deleted “{title}”.", "info", undo, UNDO_TOPIC, 12_000))
+            self._undo.offer_deletion(text, partial(self._restore, chats))
 
-    def undo_delete(self) -> None:
-        if self._deleted:
-            self._restore(self._deleted[-1])
-
-    def _restore(self, chat: int) -> None:
-        self._notices.dismiss(UNDO_TOPIC)
+    def folders(self) -> list[Folder]:
         with self._notices.reporting():
-            self._store.undelete(chat)
-            self._deleted.remove(chat)
+            return self._store.folders.all()
+        return []
+
+    def folders_of(self, chats: Sequence[int]) -> dict[int | None, list[int]]:
+        """These chats, by the folder that they are in."""
+        filed = defaultdict[int | None, list[int]](list)
+        for chat in chats:
+            filed[self._store.chat(chat).folder].append(chat)
+        return filed
+
+    def create_folder(self, name: str, chats: Sequence[int] = ()) -> None:
+        """Raises UserError, for the field in which the name was typed."""
+        self.move(chats, self._store.folders.create(name))
+        self.changed.emit()
+
+    def rename_folder(self, folder: int, name: str) -> None:
+        if name.strip():
+            with self._notices.reporting():
+                self._store.folders.rename(folder, name)
+                self.changed.emit()
+
+    def collapse_folder(self, folder: int, collapsed: bool) -> None:
+        with self._notices.reporting():
+            self._store.folders.collapse(folder, collapsed)
             self.changed.emit()
-            self.restored.emit(chat)
+
+    def remove_folder(self, folder: Folder) -> None:
+        with self._notices.reporting():
+            chats = self._store.folders.remove(folder.id)
+            self.changed.emit()
+            text = _("Deleted the folder “{name}”. No chat was deleted.")
+            undo = partial(self._restore_folder, folder.name, chats)
+            self._undo.offer_deletion(text.format(name=shortened(folder.name)), undo)
+
+    def move(self, chats: Sequence[int], folder: int | None) -> None:
+        """None takes them out of their folders."""
+        with self._notices.reporting():
+            before = self.folders_of(chats)
+            if not (count := len(chats) - len(before.pop(folder, ()))):
+                return
+            self._store.folders.move(chats, folder)
+            self.changed.emit()
+            name = next((each.name for each in self.folders() if each.id == folder), "")
+            if folder is None:
+                text = ngettext(
+                    "Took {count:,} chat out of its folder.",
+                    "Took {count:,} chats out of their folders.",
+                    count,
+                )
+            else:
+                text = ngettext(
+                    "Moved {count:,} chat to “{name}”.", "Moved {count:,} chats to “{name}”.", count
+                )
+            text = text.format(count=count, name=shortened(name))
+            self._undo.offer(text, partial(self._move_back, before))
+
+    def _move_back(self, filed: Mapping[int | None, list[int]]) -> None:
+        for folder, chats in filed.items():
+            self._store.folders.move(chats, folder)
+        self.changed.emit()
+
+    def _restore_folder(self, name: str, chats: list[int]) -> None:
+        still_unfiled = self.folders_of(chats).get(None, [])
+        self._move_back({self._store.folders.create(name): still_unfiled})
+
+    def _restore(self, chats: Sequence[int]) -> None:
+        self._store.undelete(*chats)
+        self.changed.emit()
+        if len(chats) == 1:
+            self.restored.emit(chats[0])

@@ -18,14 +18,18 @@ from app.ui.control.chats import Chats
 from app.ui.control.context import ContextUse
 from app.ui.control.conversation import Conversation
 from app.ui.control.drafts import Drafts
+from app.ui.control.last_chat import LastChat
 from app.ui.control.local_api import LocalApi
 from app.ui.control.model import ModelControl
 from app.ui.control.notices import Note, Notices, Offer
 from app.ui.control.preferences import Preferences
+from app.ui.control.presets import Presets
 from app.ui.control.prompts import Prompts
 from app.ui.control.replies import Replies
+from app.ui.control.titles import Titles
 from app.ui.control.tools import Tools
 from app.ui.control.transfer import Transfer
+from app.ui.control.undo import Undo
 from app.ui.control.watching import Watching
 from app.ui.models.library import Library
 from app.ui.theme import Themes
@@ -49,9 +53,15 @@ class Session:
         self.tools = tools = Tools(notices)
         self.prompts = prompts = Prompts(preferences, model, tools)
         self.replies = replies = Replies(store, bridge, model, prompts, tools, notices)
-        self.chats = Chats(store, replies, notices)
+        self.undo = undo = Undo(notices)
+        self.chats = Chats(store, replies, undo, notices)
+        self.presets = Presets(store, notices)
         self.drafts = Drafts(store, notices)
-        self.conversation = Conversation(store, model, replies, self.drafts, notices)
+        self.conversation = Conversation(
+            store, model, replies, self.drafts, self.presets, undo, notices
+        )
+        self.last_chat = LastChat(store, self.conversation, preferences, notices)
+        self.titles = Titles(store, bridge, model, preferences, notices)
         self.context = ContextUse(bridge, model, prompts, self.conversation)
         self.watching = Watching(bridge, replies, self.conversation)
         self.api = LocalApi(worker, model, prompts, preferences, notices)
@@ -60,6 +70,7 @@ class Session:
         self._apply_settings(None)
 
     def start(self, model: str | None = None, drafter: str | None = None) -> None:
+        self.last_chat.reopen()
         self.model.start(model, drafter)
         self.library.refresh()
         self.store.keep_backups()
@@ -98,7 +109,12 @@ class Session:
         self.tools.changed.connect(self.context.recount)
         self.chats.deleted.connect(self.conversation.leave)
         self.chats.restored.connect(self.conversation.open)
+        self.chats.renamed.connect(self.titles.forget)
+        self.titles.changed.connect(self.chats.changed)
         self.conversation.opened.connect(self.drafts.save)
+        self.conversation.created.connect(self.chats.changed)
+        self.conversation.created.connect(self.titles.add)
+        self.conversation.draft_changed.connect(self.titles.put_off)
         self.transfer.imported.connect(self.chats.changed)
         self.transfer.imported.connect(self.conversation.refresh)
         self.api.requested.connect(self.watching.expect_request)

@@ -45,13 +45,15 @@ class Transfer(QObject):
     def stop_import(self) -> None:
         self._stopped.set()
 
-    def export(self, path: Path, format_: Literal["json", "md"], chat: int | None) -> None:
-        """One chat, or all of them for None."""
+    def export(
+        self, path: Path, format_: Literal["json", "md"], chats: Sequence[int] | None
+    ) -> None:
+        """All of them for None."""
 
         def write() -> int:
             from app.chats.exporting import export_to_file
 
-            return export_to_file(self._store, format_, path, None if chat is None else [chat])
+            return export_to_file(self._store, format_, path, chats)
 
         def done(count: int) -> None:
             text = f"Exported {count:,} chat{'' if count == 1 else 's'} to {path}."

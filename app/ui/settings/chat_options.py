@@ -9,6 +9,7 @@ from app.engine.options import Sampling
 from app.ui.control.session import Session
 from app.ui.controls import STRETCH, Label, button, column, row
 from app.ui.settings.form import Page, heading, prompt_field
+from app.ui.settings.presets import save_as_preset
 from app.ui.settings.sampling import ReplyLength, SamplingEditor
 from app.ui.settings.schema import SchemaEditor
 
@@ -43,8 +44,13 @@ class ChatOptionsDialog(QDialog):
         )
         note = Label(_("For this chat only, from its next reply."), "caption")
         done = button(_("Done"), self.accept, "primary")
-        self.setLayout(column(page, row(note, STRETCH, done, margins=(24, 8, 24, 16)), spacing=0))
+        save = button(_("Save as preset…"), lambda: save_as_preset(session, self))
+        buttons = row(note, STRETCH, save, done, margins=(24, 8, 24, 16))
+        self.setLayout(column(page, buttons, spacing=0))
         self._take_sampling(self._options.sampling)
+        for changed in self._prompt.textChanged, self._length.valueChanged, self._sampling.edited:
+            changed.connect(self._keep)  # as they are typed, in case the app is killed
+        self._conversation.options_changed.connect(self._take_options)
         self.finished.connect(self._save)
 
     def done(self, result: int) -> None:
@@ -63,8 +69,15 @@ class ChatOptionsDialog(QDialog):
 
     def _save(self) -> None:
         self.setFocus()  # commits a number that is still being typed
-        text = self._prompt.toPlainText()
-        own_prompt = None if text == self._shared_prompt else text
-        length = None if self._length.value() == self._shared_length else self._length.value()
+        self._keep()
+
+    def _take_options(self) -> None:
+        self._options = self._conversation.options
+
+    def _keep(self) -> None:
+        text, tokens = self._prompt.toPlainText(), self._length.value()
+        inherits = self._options.preset is None  # a preset spells both out
+        own_prompt = None if inherits and text == self._shared_prompt else text
+        length = None if inherits and tokens == self._shared_length else tokens
         options = replace(self._options, system_prompt=own_prompt, max_tokens=length)
         self._conversation.set_options(options)

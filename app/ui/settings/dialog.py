@@ -10,12 +10,14 @@ from app.ui.settings.api import ApiPage
 from app.ui.settings.appearance import AppearancePage
 from app.ui.settings.kflash import KFlashPage
 from app.ui.settings.network import NetworkPage
+from app.ui.settings.presets import PresetsPage
 from app.ui.settings.replies import RepliesPage
 from app.ui.settings.tools import ToolsPage
 
 _PAGES = (
     ("bolt", KFlashPage),
     ("chat", RepliesPage),
+    ("preset", PresetsPage),
     ("tool", ToolsPage),
     ("image", AppearancePage),
     ("download", NetworkPage),

@@ -1,9 +1,11 @@
 """The system prompt and sampling that every chat starts from."""
 
+from gettext import gettext as _
+
 from app.chats.records import ChatOptions
 from app.ui.control.session import Session
-from app.ui.controls import Label
-from app.ui.settings.form import Page, heading, prompt_field
+from app.ui.controls import Label, Switch
+from app.ui.settings.form import Page, Setting, card, heading, prompt_field
 from app.ui.settings.sampling import ReplyLength, SamplingEditor
 
 
@@ -12,22 +14,28 @@ class RepliesPage(Page):
         super().__init__()
         self._preferences, self._model = session.preferences, session.model
         self._prompts = session.prompts
-        self._prompt = prompt_field("Instructions that the model follows in every chat")
+        self._prompt = prompt_field(_("Instructions that the model follows in every chat"))
         self._prompt.setPlainText(self._preferences.current.system_prompt)
         self._prompt.textChanged.connect(self._take_prompt)
-        self._sampling = SamplingEditor(session.themes, "Use the model’s recommended values")
+        self._sampling = SamplingEditor(session.themes, _("Use the model’s recommended values"))
         self._sampling.edited.connect(lambda sampling: self._preferences.update(sampling=sampling))
         length = ReplyLength(self._preferences.current.max_tokens)
         length.valueChanged.connect(lambda tokens: self._preferences.update(max_tokens=tokens))
+        naming = Switch(session.themes, "", self._preferences.current.model_titles)
+        naming.clicked.connect(lambda on: self._preferences.update(model_titles=on))
+        hint = _("It does so while it is idle. Otherwise a title is taken from the first message.")
+        about = _("These apply to every chat that has no preset and no options of its own.")
         self.fill(
-            "Replies",
-            Label("These apply to every chat that has no options of its own.", "muted", wrap=True),
-            heading("System prompt"),
+            _("Replies"),
+            Label(about, "muted", wrap=True),
+            heading(_("System prompt")),
             self._prompt,
-            heading("Length"),
+            heading(_("Length")),
             length.as_card(),
-            heading("Sampling"),
+            heading(_("Sampling")),
             self._sampling,
+            heading(_("Titles")),
+            card(Setting(_("Let the model name new chats"), hint, naming)),
         )
         self._preferences.changed.connect(self._show)
         self._model.changed.connect(self._show)

@@ -1,15 +1,19 @@
 """The search field, which searches as the user types."""
 
 from functools import partial
+from gettext import gettext as _
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QLineEdit
 
 from app.chats.records import Hit
+from app.chats.store import ChatStore
 from app.ui import icons
-from app.ui.control.session import Session
+from app.ui.background import Background
+from app.ui.control.notices import Notices
 from app.ui.controls import styled
+from app.ui.theme import Themes
 from app.ui.timers import delayed
 
 
@@ -19,21 +23,23 @@ class SearchField(QLineEdit):
     stepped = Signal(int)  # Up is -1 and Down is 1
     escaped = Signal()
 
-    def __init__(self, session: Session) -> None:
+    def __init__(
+        self, themes: Themes, store: ChatStore, background: Background, notices: Notices
+    ) -> None:
         super().__init__()
         styled(self, "search")
-        self._session = session
-        self.setPlaceholderText("Search chats")
-        self.setAccessibleName("Search chats")
-        colour = session.themes.current.faint  # legible on both themes
+        self._store, self._background, self._notices = store, background, notices
+        self.setPlaceholderText(_("Search chats"))
+        self.setAccessibleName(_("Search chats"))
+        colour = themes.current.faint  # legible on both themes
         glass = self.addAction(
             icons.icon("search", colour, 16), self.ActionPosition.LeadingPosition
         )
-        glass.setText("Search")
+        glass.setText(_("Search"))
         self._clear = self.addAction(
             icons.icon("close", colour, 16), self.ActionPosition.TrailingPosition
         )
-        self._clear.setText("Clear the search")
+        self._clear.setText(_("Clear the search"))
         self._clear.setVisible(False)
         self._clear.triggered.connect(self.clear)
         self._pause = delayed(self, 60, self.search)
@@ -45,9 +51,9 @@ class SearchField(QLineEdit):
 
     def search(self) -> None:
         if self.query:
-            work = partial(self._session.store.search, self.query)
+            work = partial(self._store.search, self.query)
             done = partial(self._deliver, self.query)
-            self._session.background.run(work, done, self._session.notices.fail)
+            self._background.run(work, done, self._notices.fail)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in (Qt.Key.Key_Up, Qt.Key.Key_Down):

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
+from gettext import gettext as _
 from itertools import accumulate, pairwise
 
 from PySide6.QtCore import QPoint, Qt
@@ -30,12 +31,12 @@ class Column(QAbstractScrollArea):
         self._tops = [TOP]
         self._fitted: set[int] = set()
         self._arranging = False
-        self._to_end = IconButton(stage.themes, "arrow-down", "Scroll to the end", colour="text")
+        self._to_end = IconButton(stage.themes, "arrow-down", _("Scroll to the end"), colour="text")
         styled(self._to_end, "floating").setParent(self)
         self._to_end.setFixedSize(BUTTON_SIZE, BUTTON_SIZE)
         self._to_end.hide()
         self._to_end.clicked.connect(self.follow)
-        self.setAccessibleName("Conversation")
+        self.setAccessibleName(_("Conversation"))
         self.setViewportMargins(0, 0, 0, 6)
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -53,6 +54,11 @@ class Column(QAbstractScrollArea):
     def column_width(self) -> int:
         widest = round(self._stage.themes.current.column_width * max(self._stage.themes.zoom, 1))
         return max(min(widest, self.width() - 2 * SIDE), 120)
+
+    @property
+    def first_in_view(self) -> int:
+        above = bisect_right(self._tops, self.verticalScrollBar().value())
+        return max(min(above, len(self._heights)) - 1, 0)
 
     def replace_from(self, start: int, guessed_heights: list[int]) -> None:
         for index in [index for index in self.messages if index >= start]:
@@ -177,8 +183,9 @@ class Column(QAbstractScrollArea):
     def _drop(self, index: int) -> None:
         message = self.messages.pop(index)
         self._fitted.discard(index)
-        if message.in_use:
+        if message.holds_focus:
             self.setFocus()
+        message.leave()
         message.hide()
         message.deleteLater()
 

@@ -1,54 +1,105 @@
 """Edits a message where it stands."""
 
-from PySide6.QtCore import QEvent, QObject, Qt, Signal
-from PySide6.QtGui import QKeyEvent, QTextCursor
+from gettext import gettext as _
+
+from PySide6.QtCore import QEvent, QMimeData, QObject, Qt, Signal
+from PySide6.QtGui import QKeyEvent, QKeySequence, QTextCursor
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
-from app.ui.controls import STRETCH, ElidedLabel, button, column, row, styled
+from app.chats.records import Draft
+from app.ui.attachments.tray import AttachmentTray, can_attach
+from app.ui.controls import STRETCH, ElidedLabel, IconButton, button, column, row, styled
 from app.ui.transcript.entry import Entry
 from app.ui.transcript.stage import Stage
 
 FEWEST_LINES, MOST_LINES = 2, 16
+GAP = 8
+
+
+class _Field(QPlainTextEdit):
+    """With a tray, it hands that the files that are dropped or pasted."""
+
+    tray: AttachmentTray | None = None
+
+    def canInsertFromMimeData(self, source: QMimeData) -> bool:
+        return bool(self.tray and can_attach(source)) or super().canInsertFromMimeData(source)
+
+    def insertFromMimeData(self, source: QMimeData) -> None:
+        if self.tray and can_attach(source):
+            self.tray.take(source)
+        else:
+            super().insertFromMimeData(source)
 
 
 class Editor(QWidget):
-    submitted = Signal(str)
-    cancelled = Signal()
+    changed = Signal(object)  # a Draft
+    submitted = Signal(object)
+    cancelled = Signal(object)
 
-    def __init__(self, stage: Stage, entry: Entry, parent: QWidget) -> None:
+    def __init__(self, stage: Stage, entry: Entry, edit: Draft, parent: QWidget) -> None:
         super().__init__(parent)
-        self._stage, self._may_be_empty, self._busy = stage, bool(entry.message.attachments), False
-        self._field = styled(QPlainTextEdit(), "field")
-        self._field.setAccessibleName("Edited message")
+        self._stage, self._id, self._busy = stage, entry.id, False
+        self._field = styled(_Field(), "field")
+        self._field.setAccessibleName(_("Edited message"))
         self._field.setTabChangesFocus(True)
         self._field.setFont(stage.look.body)
-        self._field.setPlainText(entry.message.last_said)
-        self._field.moveCursor(QTextCursor.MoveOperation.End)
         self._field.installEventFilter(self)
-        self._submit = button("Send" if entry.role == "user" else "Save", self._finish, "primary")
-        hint = ElidedLabel("The original is kept as an earlier version.", "caption")
-        actions = row(hint, STRETCH, button("Cancel", self.cancelled.emit), self._submit)
-        self.setLayout(column(self._field, actions))
-        self._field.textChanged.connect(self._follow_text)
+        self._tray = AttachmentTray(stage.themes, stage.background)
+        attach = IconButton(stage.themes, "attach", _("Attach files to this message"))
+        is_question = entry.role == "user"
+        self._field.tray = self._tray if is_question else None
+        self._submit = button(_("Send") if is_question else _("Save"), self._finish, "primary")
+        hint = ElidedLabel(_("The original is kept as an earlier version."), "caption")
+        actions = row(attach, hint, STRETCH, button(_("Cancel"), self._cancel), self._submit)
+        self.setLayout(column(self._tray, self._field, actions, spacing=GAP))
+        attach.setVisible(is_question)
+        self.show_edit(edit, busy=False)
+        attach.clicked.connect(self._tray.choose_files)
+        self._field.textChanged.connect(self._follow_change)
+        self._tray.changed.connect(self._follow_change)
+        self._tray.resized.connect(stage.resized, Qt.ConnectionType.QueuedConnection)
+        self._tray.removed.connect(self.focus_field)
+        self._tray.opened.connect(stage.attachment_opened)
+
+    @property
+    def edit(self) -> Draft:
+        raw = self._field.document().toRawText()  # `toPlainText` would change no-break spaces
+        return Draft(raw.replace("\u2029", "\n").replace("\u2028", "\n"), self._tray.attachments)
+
+    def show_edit(self, edit: Draft, busy: bool) -> None:
+        self._busy = busy
+        if edit.text != self.edit.text:
+            self._field.blockSignals(True)
+            self._field.setPlainText(edit.text)
+            self._field.moveCursor(QTextCursor.MoveOperation.End)
+            self._field.blockSignals(False)
+        self._tray.set_attachments(edit.attachments, self._id)
+        is_ready = bool(edit.text.strip() or edit.attachments) and not self._tray.is_reading
+        self._submit.setEnabled(is_ready and not busy)
 
     def focus_field(self) -> None:
         self._field.setFocus()
 
-    def set_busy(self, busy: bool) -> None:
-        self._busy = busy
-        self._submit.setEnabled(not busy and (self._may_be_empty or bool(self._text().strip())))
+    def leave(self) -> None:
+        """It is about to be deleted. A file that is still being read will join the edit later."""
+        if self._tray.is_reading:
+            self._tray.changed.disconnect(self._follow_change)
+            self._tray.read_late.connect(self._stage.attached_late)
+            self._tray.setParent(self._stage.offstage)
+            self._tray.set_attachments(())
 
     def fit(self, width: int) -> int:
         if self._field.font() != self._stage.look.body:
             self._field.setFont(self._stage.look.body)
         metrics = self._field.fontMetrics()
-        paragraphs = self._text().split("\n", MOST_LINES)
+        paragraphs = self.edit.text.split("\n", MOST_LINES)
         lines = sum(
             1 + metrics.horizontalAdvance(p[:4000]) // max(width - 60, 1) for p in paragraphs
         )
         lines = min(max(lines, FEWEST_LINES), MOST_LINES)
         self._field.setFixedHeight(lines * (metrics.lineSpacing() + 1) + 26)
-        self.resize(width, self._field.height() + 8 + self._submit.sizeHint().height())
+        tray = 0 if self._tray.isHidden() else self._tray.height() + GAP
+        self.resize(width, tray + self._field.height() + GAP + self._submit.sizeHint().height())
         return self.height()
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
@@ -56,22 +107,27 @@ class Editor(QWidget):
             return False
         if self._field.textCursor().block().layout().preeditAreaText():
             return False  # the key belongs to an input method
-        escape = event.key() == Qt.Key.Key_Escape
-        enter = event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter)
-        if not (escape or enter) or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+        if event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            return False
+        if event.key() == Qt.Key.Key_Escape:
+            act = self._cancel
+        elif event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            act = self._submit.click
+        elif self._field.tray and event.matches(QKeySequence.StandardKey.Open):
+            act = self._tray.choose_files
+        else:
             return False
         if event.type() == QEvent.Type.KeyPress:
-            (self.cancelled.emit if escape else self._submit.click)()
-        event.accept()  # also keeps Escape from the window's Stop shortcut
+            act()
+        event.accept()  # also keeps the key from the window's shortcuts
         return True
 
-    def _text(self) -> str:
-        """`toPlainText` would turn no-break spaces into spaces."""
-        return self._field.document().toRawText().replace("\u2029", "\n").replace("\u2028", "\n")
-
-    def _follow_text(self) -> None:
-        self.set_busy(self._busy)
-        self._stage.resized.emit()
+    def _follow_change(self) -> None:
+        self.show_edit(self.edit, self._busy)
+        self.changed.emit(self.edit)
 
     def _finish(self) -> None:
-        self.submitted.emit(self._text())
+        self.submitted.emit(self.edit)
+
+    def _cancel(self) -> None:
+        self.cancelled.emit(self.edit)

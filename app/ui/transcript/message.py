@@ -2,13 +2,18 @@
 
 from dataclasses import dataclass
 
-from PySide6.QtCore import QRect
+from PySide6.QtCore import QEvent, QRect
+from PySide6.QtGui import QEnterEvent
 from PySide6.QtWidgets import QWidget
 
+from app.chats.records import Draft
+from app.messages import Attachment
+from app.ui.attachments.chips import Chip
 from app.ui.transcript.editor import Editor
 from app.ui.transcript.entry import Entry, Range
 from app.ui.transcript.footer import Footer
 from app.ui.transcript.parts import DroppedMarker
+from app.ui.transcript.prose import Prose
 from app.ui.transcript.stage import Stage
 
 MARGIN = 8  # around the column, for what overhangs it
@@ -24,6 +29,8 @@ class State:
     tinted: bool = False
     dropped_above: int = 0
     matches: tuple[Range, ...] = ()
+    current_match: Range | Attachment | None = None
+    edit: Draft | None = None  # it is shown in its editor
     waiting: tuple[str, float | None] = ("", None)
 
 
@@ -41,19 +48,25 @@ class Message(QWidget):
     @property
     def in_use(self) -> bool:
         """It holds something that the user would lose if it were dropped."""
+        return self._editor is not None or self.holds_focus
+
+    @property
+    def holds_focus(self) -> bool:
         focus = self.window().focusWidget()
-        return self._editor is not None or (focus is not None and self.isAncestorOf(focus))
+        return focus is not None and self.isAncestorOf(focus)
 
     def show_entry(self, entry: Entry, state: State) -> None:
+        marked = self.state.current_match
         self.entry, self.state = entry, state
         self.show_body()
+        if marked or state.current_match:
+            self._show_current_match()
         if state.dropped_above:
             self._marker = self._marker or DroppedMarker(self.stage.themes, self)
             self._marker.set_count(state.dropped_above)
         if self._marker:
             self._marker.setVisible(state.dropped_above > 0)
-        if self._editor:
-            self._editor.set_busy(state.busy)
+        self._show_editor()
         self._show_footer()
 
     def fit(self, width: int) -> int:
@@ -75,20 +88,24 @@ class Message(QWidget):
         self.resize(width + 2 * MARGIN, y + 10)
         return self.height()
 
-    def edit(self) -> None:
-        if self._editor is None:
-            self._editor = Editor(self.stage, self.entry, self)
-            self._editor.submitted.connect(self._submit)
-            self._editor.cancelled.connect(self._close_editor)
-            self._editor.set_busy(self.state.busy)
-            self._editor.show()
-        self._editor.focus_field()
-        self.body.hide()
-        self._show_footer()
-        self.stage.interacted.emit()
-        self.stage.resized.emit()
-        for y in (self.height() - FOOTER_HEIGHT, -MARGIN):  # its top wins if it is too tall
-            self.stage.reached.emit(self, y)
+    def focus_editor(self) -> None:
+        if self._editor:
+            self._editor.focus_field()
+            for y in (self.height() - FOOTER_HEIGHT, -MARGIN):  # its top wins if it is too tall
+                self.stage.reached.emit(self, y)
+
+    def leave(self) -> None:
+        """It is about to be deleted."""
+        if self._editor:
+            self._editor.leave()
+
+    def enterEvent(self, event: QEnterEvent) -> None:
+        if self.footer:
+            self.footer.update()
+
+    def leaveEvent(self, event: QEvent) -> None:
+        if self.footer:
+            self.footer.update()
 
     def focus_body(self) -> None:
         """Not a focus proxy: that would be a second Tab stop, outside the reading order."""
@@ -112,22 +129,47 @@ class Message(QWidget):
         if shown:
             if self.footer is None:
                 self.footer = Footer(self.stage, self.entry, self)
-                self.footer.edit_requested.connect(self.edit)
             self.footer.show_entry(self.entry, self.state.busy, self.state.last)
         if self.footer:
             self.footer.setVisible(shown)
 
-    def _submit(self, text: str) -> None:
-        self._close_editor()
-        if text != self.entry.message.last_said or self.entry.role == "user":
-            self.stage.edit_submitted.emit(self.entry.id, text)
+    def _show_current_match(self) -> None:
+        where = self.state.current_match
+        for prose in self.body.findChildren(Prose):
+            prose.set_current_match(where if isinstance(where, tuple) else None)
+        for chip in self.body.findChildren(Chip):
+            chip.setProperty("found", chip.attachment == where)
+            chip.style().polish(chip)
 
-    def _close_editor(self) -> None:
-        if self._editor:
+    def _show_editor(self) -> None:
+        edit = self.state.edit
+        if edit is not None:
+            if self._editor is None:
+                self._editor = Editor(self.stage, self.entry, edit, self)
+                self._editor.changed.connect(self._report_edit)
+                self._editor.submitted.connect(self._submit)
+                self._editor.cancelled.connect(self._cancel)
+                self._editor.show()
+                self.body.hide()
+            self._editor.show_edit(edit, self.state.busy)
+        elif self._editor:
             editor, self._editor = self._editor, None
             self.body.show()
-            self.focus_body()
+            if self.holds_focus:
+                self.focus_body()
             editor.hide()
             editor.deleteLater()
-            self._show_footer()
-            self.stage.resized.emit()
+            self.update()
+
+    def _report_edit(self, edit: Draft | None) -> None:
+        self.stage.edit_changed.emit(self.entry.id, edit)
+
+    def _submit(self, edit: Draft) -> None:
+        self._report_edit(None)
+        if edit != self.entry.unedited or self.entry.role == "user":
+            self.stage.edit_submitted.emit(self.entry.id, edit)
+
+    def _cancel(self, edit: Draft) -> None:
+        self._report_edit(None)
+        if edit != self.entry.unedited:
+            self.stage.edit_discarded.emit(self.entry.id, edit)

@@ -46,6 +46,7 @@ class Prose(QWidget):
         self._copy_buttons: dict[int, CopyButton] = {}  # by the listing's first block, in order
         self._drafted: Sequence[Range] = ()
         self._matches: Sequence[Range] = ()
+        self._current_match: Range | None = None
         self._anchor = self._head = 0  # the selection, in the source, so that it survives layout
         self._press: QPointF | None = None  # on the screen, while it may still be a click
         self._pressed_on: tuple[str, int] | None = None  # the link, if any, and the offset
@@ -72,6 +73,11 @@ class Prose(QWidget):
             first = self.sheet.boxes[max(self.sheet.index_at(drafted[known][0] - self.base), 0)]
             self._redraw_from(first.top)
         self._drafted, self._matches = drafted, matches
+
+    def set_current_match(self, match: Range | None) -> None:
+        if match != self._current_match:
+            self._current_match = match
+            self.update()
 
     def fit(self, width: int) -> int:
         """Lays the text out and returns its height."""
@@ -102,7 +108,9 @@ class Prose(QWidget):
         super().setAccessibleDescription(description)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        marks = Marks(self._drafted, self._matches, [self.selection], self.base)
+        marks = Marks(
+            self._drafted, self._matches, [self.selection], self.base, self._current_match
+        )
         with QPainter(self) as painter:
             paint_sheet(painter, self.sheet, QRectF(event.rect()), marks)
 

@@ -3,6 +3,7 @@
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
+from app.ui.background import Background
 from app.ui.theme import Themes
 from app.ui.transcript.text.look import Look
 
@@ -10,7 +11,13 @@ from app.ui.transcript.text.look import Look
 class Stage(QObject):
     """Messages report through these signals, so that they can be made and dropped freely."""
 
-    edit_submitted = Signal(int, str)
+    edit_requested = Signal(int)
+    edit_changed = Signal(int, object)
+    edit_submitted = Signal(int, object)
+    edit_discarded = Signal(int, object)
+    attached_late = Signal(object, object)
+    delete_requested = Signal(int)
+    fork_requested = Signal(int)
     retry_requested = Signal(int)
     continue_requested = Signal(int)
     version_requested = Signal(int, int)
@@ -23,9 +30,11 @@ class Stage(QObject):
     interacted = Signal()  # the user is working on a message, which must then hold still
     reached = Signal(QWidget, int)  # this height in this widget should be in view
 
-    def __init__(self, themes: Themes, parent: QObject) -> None:
+    def __init__(self, themes: Themes, background: Background, parent: QWidget) -> None:
         super().__init__(parent)
-        self.themes = themes
+        self.themes, self.background = themes, background
+        self.offstage = QWidget(parent)  # keeps what must outlive its message, unseen
+        self.offstage.hide()
         self.look = Look(themes.current, themes.zoom)
         themes.changed.connect(self._restyle)
 

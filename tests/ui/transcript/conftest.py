@@ -1,6 +1,7 @@
 import pytest
 from PySide6.QtWidgets import QWidget
 
+from app.ui.background import Background
 from app.ui.controls import column
 from app.ui.theme import Themes
 from app.ui.transcript.view import Transcript
@@ -14,7 +15,7 @@ def themes(qapp):
 @pytest.fixture
 def open_transcript(qtbot, themes):
     def open_one(*entries):
-        window, transcript = QWidget(), Transcript(themes)
+        window, transcript = QWidget(), Transcript(themes, Background())
         window.setLayout(column(transcript))
         window.setFixedSize(820, 600)
         windows.append(window)

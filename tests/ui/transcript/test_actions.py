@@ -3,6 +3,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication, QInputMethodEvent, QShortcut
 from PySide6.QtWidgets import QApplication
 
+from app.chats.records import Draft
 from app.messages import Text
 from tests.ui.finding import click, find, labels
 from tests.ui.transcript.helpers import prompt, reply, shown, stream
@@ -62,7 +63,7 @@ def test_editing_in_place(open_transcript, qtbot):
     qtbot.keyClicks(field, "c")
     with qtbot.waitSignal(transcript.edit_submitted) as submitted:
         qtbot.keyClick(field, Qt.Key.Key_Return)
-    assert submitted.args == [1, "a\xa0b\nc"]
+    assert submitted.args == [1, Draft("a\xa0b\nc")]
     assert find(transcript, "Edited message") is None
 
 
@@ -132,12 +133,13 @@ def test_tab_reads_through_the_chat_and_every_stop_has_a_name(open_transcript, q
     transcript = open_transcript(prompt("Hi"), answer)
     transcript.setFocus()
     names = []
-    for _ in range(11):
+    for _ in range(13):
         qtbot.keyClick(QApplication.focusWidget(), Qt.Key.Key_Tab)
         names.append(
             QApplication.focusWidget().accessibleName() or QApplication.focusWidget().text()
         )
     assert names == [
-        *("Your message", "Copy message", "Edit message", "Reasoning", "Reply", "Copy code"),
-        *("Next version", "Copy message", "Edit message", "Regenerate", "Continue"),
+        *("Your message", "More actions", "Copy message", "Edit message"),
+        *("Reasoning", "Reply", "Copy code", "Next version", "Copy message", "Edit message"),
+        *("Regenerate", "Continue", "More actions"),
     ]

@@ -131,7 +131,7 @@ def test_an_open_editor_outlives_scrolling_away(open_transcript, qtbot):
 def test_shift_tab_scrolls_back_through_the_chat(open_transcript, qtbot):
     transcript = open_transcript(*long_chat(100))
     texts_in_view(transcript)[-1].setFocus()
-    for _ in range(35):
+    for _ in range(45):
         qtbot.keyClick(QApplication.focusWidget(), Qt.Key.Key_Backtab)
         assert not QApplication.focusWidget().visibleRegion().isEmpty()
     assert QApplication.focusWidget().shown_text().startswith("Answer 89")

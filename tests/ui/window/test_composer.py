@@ -170,7 +170,7 @@ def test_the_editor_gives_back_every_character(qapp, text):
 def test_typing_in_the_chat_goes_to_the_composer(user):
     user.exchange("First", "Yes")
     user.find("Reply").setFocus()
-    user.press("Ctrl+G")
+    user.press("Ctrl+U")
     assert not user.editor.hasFocus()
     user.type("A")
     user.type("nd then?")
@@ -183,7 +183,7 @@ def test_shift_tab_goes_from_the_composer_to_the_newest_reply_and_tab_comes_back
         user.exchange(question, "Yes")
         user.until(lambda: user.find("Regenerate").isEnabled())
         user.press("Backtab")
-        assert QApplication.focusWidget() is user.find("Regenerate")
+        assert QApplication.focusWidget() is user.find("More actions")
         user.press("Tab")
         assert user.editor.hasFocus()
 

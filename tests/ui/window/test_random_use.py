@@ -12,6 +12,8 @@ def test_random_use_keeps_the_window_and_the_store_in_step(user, make_model, ful
     session, conversation = user.session, user.session.conversation
     models = make_model("Alpha"), make_model("Beta")
 
+    folder = session.store.folders.create("Work")
+
     def any_of(items, act):
         return items and act(chance.choice(items))
 
@@ -38,12 +40,16 @@ def test_random_use_keeps_the_window_and_the_store_in_step(user, make_model, ful
         *[on_reply(lambda reply: reply.finish())] * 2,
         on_reply(lambda reply: reply.fail("It broke.")),
         on_message(conversation.regenerate),
-        on_message(lambda message: conversation.edit(message, "edited")),
+        on_message(lambda message: conversation.edit(message, Draft("edited"))),
         on_message(lambda message: conversation.switch_version(message, chance.choice((-1, 1)))),
         on_chat(conversation.open),
         on_chat(session.chats.delete),
         on_chat(session.chats.toggle_pin),
-        session.chats.undo_delete,
+        on_chat(lambda chat: session.chats.move([chat], chance.choice((folder, None)))),
+        on_message(conversation.delete_message),
+        on_message(conversation.fork),
+        on_message(lambda message: user.window.page.transcript.edit(message)),
+        *[session.undo.undo_deletion] * 2,
         conversation.stop,
         resume,
         user.window.menu.new_chat.trigger,

@@ -67,7 +67,7 @@ def test_search_finds_as_you_type_and_jumps_to_another_branch(user):
     user.finish(user.worker.replies[-1], "A cat")
     user.press("Ctrl+N")
     user.exchange("Weather", "今天天气很好")
-    user.press("Ctrl+F")
+    user.press("Ctrl+K")
     user.type('"quick" fox OR')
     user.until(lambda: user.sidebar == ["Animals"])
     user.press("Return")

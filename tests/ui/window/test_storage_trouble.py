@@ -51,14 +51,14 @@ def test_a_reply_that_the_disk_refused_is_saved_once_there_is_room(
     user.until(lambda: user.session.store.branch(chat)[1].text == "Precious")
 
 
-def test_on_a_full_disk_an_edit_moves_to_the_composer(user, fill_disk):
+def test_on_a_full_disk_an_edit_stays_in_its_editor(user, fill_disk):
     user.exchange("Hello", "Hi")
     fill_disk()
     user.press("Up")
     user.find("Edited message").setFocus()
     user.type(" again")
     user.press("Return")
-    assert user.editor.toPlainText() == "Hello again"
+    assert user.find("Edited message").toPlainText() == "Hello again"
 
 
 def test_a_damaged_store_is_kept_and_the_backup_restored(user, launch, home):

@@ -23,6 +23,7 @@ class Marks:
     matches: Sequence[Range] = ()
     selected: Sequence[Range] = ()
     base: int = 0  # drafted ranges and matches count from this far before the document
+    current_match: Range | None = None
 
 
 def paint_sheet(painter: QPainter, sheet: Sheet, clip: QRectF, marks: Marks) -> None:
@@ -108,6 +109,9 @@ def _paint_marks(painter: QPainter, passage: Passage, marks: Marks, look: Look) 
     for area in _areas(passage, marks.matches, marks.base):
         painter.setPen(QColor(theme.warning))
         painter.setBrush(QColor(theme.highlight))
+        painter.drawRoundedRect(area.adjusted(-1, inset, 1, -inset), 3, 3)
+    for area in _areas(passage, [marks.current_match] if marks.current_match else (), marks.base):
+        painter.setPen(QPen(QColor(theme.accent), 2))
         painter.drawRoundedRect(area.adjusted(-1, inset, 1, -inset), 3, 3)
     for area in _areas(passage, marks.selected, 0):
         colour = QColor(theme.accent)
