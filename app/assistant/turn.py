@@ -99,12 +99,16 @@ class Turn:
         if self.parts:
             begun = messages.pop().parts if prompt.continue_last else ()
             messages.append(Message("assistant", extended(begun, self.parts)))
+        # A schema allows only JSON or a call, and a small model that wants to write prose picks
+        # the same call again for ever. Without tools, it has to answer.
+        made = [(part.name, part.arguments) for part in self.parts if isinstance(part, ToolCall)]
+        must_answer = job.schema is not None and len(set(made)) < len(made)
         after_result = any(isinstance(part, ToolResult) for part in messages[-1].parts[-1:])
         prompt = replace(
             prompt,
             messages=tuple(messages),
             continue_last=prompt.continue_last and not after_result,
-            tools=tuple(tool.offered for tool in self._tools.values()),
+            tools=() if must_answer else tuple(tool.offered for tool in self._tools.values()),
         )
         return replace(job, prompt=prompt, max_tokens=self._tokens_left)
 

@@ -121,6 +121,12 @@ def test_a_continued_message_stays_one_message(play):
     assert second.prompt.messages[1].parts == (Text("Let me."), ADD, ToolResult("1", "add", "5"))
 
 
+def test_under_a_schema_a_repeated_call_takes_the_tools_away(play):
+    script = [ADD], [call("add", a=1, b=1)], [ADD], [Text("5")]
+    assert [bool(j.prompt.tools) for j in play(*script, schema="{}").jobs] == [True] * 3 + [False]
+    assert all(job.prompt.tools for job in play(*script).jobs)
+
+
 @pytest.mark.parametrize("reason", ["stop", "length", "repeating"])
 def test_json_that_was_cut_off_is_an_error(play, reason):
     played = play([Text("{")], reason=reason, schema="{}")

@@ -49,7 +49,7 @@ def _assistant(message: PortableMessage) -> Iterator[str]:
     yield f"## Assistant ({_literal(reply.model)})" if reply.model else "## Assistant"
     for part in message.parts:
         if isinstance(part, Text):
-            yield _closed(part.text)
+            yield fenced(part.text, "json") if reply.typed else _closed(part.text)
         elif isinstance(part, Reasoning) and part.text:
             yield from _folded("Reasoning", _closed(part.text.rstrip()))
         elif isinstance(part, ToolCall):

@@ -78,6 +78,7 @@ class ChatPage(QWidget):
         presenter = MessagesPresenter(self._session, transcript)
         self.composer.editor.edit_last_requested.connect(presenter.edit_last_question)
         transcript.edit_submitted.connect(self.focus_composer)
+        transcript.call_decided.connect(self.focus_composer)
         transcript.attachment_opened.connect(self._show_attachment)
         transcript.fork_requested.connect(self.focus_composer)
         return transcript

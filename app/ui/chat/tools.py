@@ -71,6 +71,8 @@ class ToolChooser(QFrame):
         scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         scroller.setWidget(self._list)
+        for widget in (scroller.viewport(), self._list):
+            widget.setAutoFillBackground(False)
         self.setLayout(column(scroller))
         conversation.options_changed.connect(self._refresh)
         tools.changed.connect(self._refresh)

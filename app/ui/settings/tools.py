@@ -4,6 +4,7 @@ import shlex
 from functools import partial
 from gettext import gettext as _
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QWidget
 
 from app.assistant.config import ServerConfig
@@ -25,6 +26,8 @@ from app.ui.settings.form import Page
 from app.ui.settings.server_editor import ServerEditor
 from app.ui.theme import Themes
 
+LISTED_TOOLS = 5  # with more, only the always allowed are listed until the user asks
+
 
 class ToolsPage(Page):
     def __init__(self, session: Session) -> None:
@@ -34,7 +37,7 @@ class ToolsPage(Page):
         self._list = column(spacing=10)
         add = button(_("Add server…"), lambda: ServerEditor(self._tools, None, self).show())
         body = QWidget()
-        body.setLayout(column(self._list, row(add, STRETCH), spacing=12, margins=(0, 4, 0, 0)))
+        body.setLayout(column(row(add, STRETCH), self._list, spacing=12, margins=(0, 4, 0, 0)))
         about = _(
             "An MCP server gives the model tools, such as reading files or searching the web. "
             "Add one here, then switch it on for a chat with the Tools button below the message. "
@@ -64,14 +67,15 @@ class _ServerCard(QFrame):
         styled(self, "card").setAccessibleName(config.name)
         self.config, self._tools = config, tools
         self._listed: object = None
+        self._lists_all = False
         self._list = QWidget()
         self._state = Label(wrap=True)
         self._run = button("", self._start_or_stop)
         edit = IconButton(themes, "edit", _("Edit this server"), size=16)
         edit.clicked.connect(lambda: ServerEditor(tools, config, page).show())
         remove = IconButton(themes, "trash", _("Remove this server"), size=16)
-        remove.clicked.connect(self._ask_to_remove)
         self._question = QWidget(visible=False)
+        remove.clicked.connect(self._question.show)
         question = Label(_("Remove this server, with its keys and permissions?"), wrap=True)
         confirm = button(_("Remove"), lambda: tools.remove(config.name), "danger")
         answers = row(question, button(_("Keep"), self._question.hide), confirm)
@@ -82,7 +86,9 @@ class _ServerCard(QFrame):
         header = row(words, 8, self._run, edit, remove, spacing=4)
         header.setStretchFactor(words, 1)
         self._layout = column(header, self._state, self._question, margins=(14, 12, 12, 12))
+        self._show_all = button(_("Show all tools"), self._list_all, "quiet")
         self._layout.addWidget(self._list)
+        self._layout.addWidget(self._show_all, alignment=Qt.AlignmentFlag.AlignLeft)
         self.setLayout(self._layout)
 
     def refresh(self) -> None:
@@ -92,6 +98,9 @@ class _ServerCard(QFrame):
         self._run.setText(_("Stop") if self._is_running else _("Start"))
         allowed = self._tools.always_allowed(self.config)
         tools = server.tools if server and server.state == "ready" else ()
+        is_folded = len(tools) > LISTED_TOOLS and not self._lists_all
+        self._show_all.setVisible(is_folded)
+        tools = tuple(tool for tool in tools if tool.name in allowed or not is_folded)
         # A permission can be seen and revoked while its server is not running, too.
         described = dict.fromkeys(allowed, "") | {tool.name: tool.description for tool in tools}
         if (described, allowed) != self._listed:
@@ -101,7 +110,7 @@ class _ServerCard(QFrame):
             self._list.deleteLater()
             self._list = QWidget()
             self._list.setLayout(column(styled(QFrame(), "rule"), *rows, margins=(0, 2, 2, 0)))
-            self._layout.addWidget(self._list)
+            self._layout.insertWidget(self._layout.indexOf(self._show_all), self._list)
             self._list.setVisible(bool(rows))
 
     def _row(self, tool: str, description: str, is_allowed: bool) -> QWidget:
@@ -132,5 +141,6 @@ class _ServerCard(QFrame):
         else:
             self._tools.start(self.config)
 
-    def _ask_to_remove(self) -> None:
-        self._question.show()
+    def _list_all(self) -> None:
+        self._lists_all = True
+        self.refresh()

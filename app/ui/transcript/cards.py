@@ -11,7 +11,7 @@ from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QWidget
 
 from app.assistant.turn import Asking, arguments_of
-from app.messages import ToolCall, ToolResult
+from app.messages import ToolCall, ToolResult, fenced
 from app.ui.controls import STRETCH, ElidedLabel, IconLabel, Label, button, menu_text, row, styled
 from app.ui.timers import delayed
 from app.ui.transcript.parts import Disclosure
@@ -49,7 +49,9 @@ class _Section:
         self._prose = Prose(stage, name, parent, verbatim=True)
 
     def show_text(self, text: str) -> None:
-        self._prose.set_text(text)
+        # Even verbatim prose takes a fence for markup, and would hide that line.
+        has_fence = any(line.lstrip().startswith(("```", "~~~")) for line in text.splitlines())
+        self._prose.set_text(fenced(text) if has_fence else text)
         self._prose.setAccessibleDescription(text)
         for widget in (self._caption, self._prose):
             widget.setVisible(bool(text))

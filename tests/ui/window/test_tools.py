@@ -67,6 +67,7 @@ def test_from_adding_a_server_to_an_answer_through_its_tool(user, plain):
     user.enter("Command or address", shlex.join([plain.config.command, *plain.config.args]), editor)
     user.click("Add and start", editor)
     user.until(lambda: "Running, with 6 tools." in user.text(settings))
+    user.click("Show all tools", settings)
     assert "Does add." in user.text(settings)
     settings.close()
     user.activate(user.window)
@@ -85,7 +86,12 @@ def test_from_adding_a_server_to_an_answer_through_its_tool(user, plain):
     assert user.find("Arguments", card).source == '{\n  "a": 2,\n  "b": 3\n}'
     assert QApplication.focusWidget() is user.editor
     assert plain.calls == []
-    answer(user, "Allow once")
+    user.until(lambda: user.find("Allow once").isEnabled())
+    for _ in range(6):
+        if QApplication.focusWidget() is not user.find("Allow once"):
+            user.press("Shift+Tab")
+    user.press("Space")
+    assert QApplication.focusWidget() is user.editor
     second = next_step(user, first)
     assert results(second) == ["5"]
     user.finish(second, "It is ", "five.")
@@ -200,7 +206,7 @@ def test_an_export_has_the_calls_and_its_import_starts_and_permits_nothing(
 def test_a_card_shows_text_as_text_and_a_double_click_answers_only_one(
     chatting, plain, monkeypatch
 ):
-    user, text = chatting, "<b>[a](file:///x)</b> **$x$** \u202egpj.exe"
+    user, text = chatting, "<b>[a](file:///x)</b> **$x$** \u202egpj.exe\n```hidden\n```"
     reply = user.ask("Echo?")
     reply.call("echo", text=text)
     calling(reply, "add", a=1, b=1)
@@ -216,7 +222,7 @@ def test_a_card_shows_text_as_text_and_a_double_click_answers_only_one(
     user.click("Allow once")
     assert not user.find("Allow once", user.find("Run “add” from plain?")).isEnabled()
     user.click("Used echo")
-    assert drawn(user.find("Result")) == text
+    assert drawn(user.find("Result")).replace("\n", "") == text.replace("\n", "")
 
 
 def drawn(prose: Prose):
@@ -240,7 +246,7 @@ def test_a_server_that_cannot_start_fails_the_reply_in_words(user, tmp_path):
     assert not user.worker.replies
 
 
-def test_a_schema_is_checked_by_its_field_and_cut_off_json_says_so(user):
+def test_a_schema_is_checked_by_its_field_and_cut_off_json_says_so(user, capsys):
     schema = '{"type": "array", "items": {"type": "string"}}'
     user.click("Chat options")
     dialog = user.dialog()
@@ -262,6 +268,8 @@ def test_a_schema_is_checked_by_its_field_and_cut_off_json_says_so(user):
     assert next_step(user, reply).job.schema == schema
     user.finish(user.worker.replies[-1], '"]')
     assert not user.all("Error")
+    assert run(["export", "--format", "md"]) == 0
+    assert f'```json\n{text}"]\n```' in capsys.readouterr().out
 
     user.click("Chat options")
     dialog = user.dialog()
