@@ -1,16 +1,18 @@
 """Writing chats out, one at a time."""
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import nullcontext
+from gettext import gettext as _
 from pathlib import Path
 from typing import IO, Literal
 
-from app.chats import transfer
+from app.chats import checks, transfer
+from app.chats.database import Database, once_more
 from app.chats.formats import markdown, native
 from app.chats.portable import PortableChat
 from app.chats.store import ChatStore
 from app.errors import UserError
+from app.stored import replacing
 
 Format = Literal["json", "md"]
 
@@ -21,9 +23,9 @@ def export_chats(
     store: ChatStore, format: Format, out: IO[bytes], chats: Sequence[int] | None = None
 ) -> int:
     """Writes the given chats, or all of them, and returns how many."""
-    with store.database.reading() as db:
-        chosen = transfer.chat_ids(db) if chats is None else chats
-    _WRITERS[format](_dumped(store, chosen), out)
+    everything = _checked_chats(store.database)
+    chosen = everything if chats is None else chats
+    _WRITERS[format]((_dump(store.database, chat) for chat in chosen), out)
     return len(chosen)
 
 
@@ -35,31 +37,29 @@ def export_to_file(
         target = path.resolve()
         own = store.database.path.resolve()
         if target.parent == own.parent and target.match(f"{own.stem}*.db*"):
-            raise UserError(f"{path} is part of the chat store. Export to another file.")
+            text = _("{path} is part of the chat store. Export to another file.")
+            raise UserError(text.format(path=path))
         is_stream = path.exists() and not path.is_file()  # /dev/stdout, say
-        with path.open("wb") if is_stream else _replacing(target) as out:
+        with (
+            nullcontext(path) if is_stream else replacing(target, 0o666) as file,
+            file.open("wb") as out,
+        ):
             return export_chats(store, format, out, chats)
     except OSError as error:
-        raise UserError(
-            f"Could not write {path}: {error.strerror}. Free some space or choose another file."
-        ) from error
+        text = _("Could not write {path}: {cause}. Free some space or choose another file.")
+        raise UserError(text.format(path=path, cause=error.strerror)) from error
 
 
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    partial = path.with_name(f".kflash-export-{os.getpid()}")
-    try:
-        with partial.open("wb") as out:
-            yield out
-            out.flush()
-            os.fsync(out.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+@once_more
+def _checked_chats(database: Database) -> list[int]:
+    """Reading a chat cannot show that one of its rows has vanished, so the store is checked."""
+    with database.reading() as db:
+        checks.check_file(db)
+        checks.check_rows(db)
+        return transfer.chat_ids(db)
 
 
-def _dumped(store: ChatStore, chats: Sequence[int]) -> Iterator[PortableChat]:
-    for chat in chats:
-        with store.database.reading() as db:
-            whole = transfer.dump(db, chat)
-        yield whole
+@once_more
+def _dump(database: Database, chat: int) -> PortableChat:
+    with database.reading() as db:
+        return transfer.dump(db, chat)

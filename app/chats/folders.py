@@ -6,12 +6,13 @@ from gettext import gettext as _
 
 from app.chats import checksums
 from app.chats.checksums import sound
-from app.chats.database import Database
+from app.chats.database import Database, retried
 from app.chats.records import Folder
 from app.chats.text import tidy_title
 from app.errors import UserError
 
 
+@retried
 class Folders:
     def __init__(self, database: Database) -> None:
         self._database = database

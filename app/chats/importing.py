@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.chats import transfer
-from app.chats.database import StoreError
+from app.chats.backups import refresh_backup
+from app.chats.database import StoreError, is_small, once_more
 from app.chats.formats.json_stream import JsonStream
 from app.chats.formats.reading import Skipped, read_chats
 from app.chats.portable import PortableChat
@@ -56,6 +57,8 @@ def import_files(
                     run.read(source, (place + done / total) / len(paths), 1 / total / len(paths))
                 done += source.size
     counts = run.outcomes
+    if (counts["added"] or counts["updated"]) and not is_small(store.database.path):
+        refresh_backup(store.database)  # a small store is backed up as it closes
     return ImportResult(
         counts["added"], counts["updated"], counts["unchanged"], run.skipped, run.failed
     )
@@ -84,10 +87,13 @@ class _Import:
             stream = JsonStream(file)
             self._report(Stage("importing"), start)
             for batch in self._batches(stream, source.name):
-                with self._store.database.writing() as db:
-                    outcomes = [transfer.merge(db, chat) for chat in batch]
-                self.outcomes.update(outcomes)
+                self.outcomes.update(self._merge(batch))
                 self._report(Stage("importing"), min(1.0, start + stream.bytes_read * per_byte))
+
+    @once_more
+    def _merge(self, batch: list[PortableChat]) -> list[transfer.Outcome]:
+        with self._store.database.writing() as db:
+            return [transfer.merge(db, chat) for chat in batch]
 
     def _batches(self, stream: JsonStream, name: str) -> Iterator[list[PortableChat]]:
         batch: list[PortableChat] = []

@@ -9,10 +9,10 @@ import json
 import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from gettext import gettext as _
 from typing import Any
 
 from app.chats import checksums
-from app.chats.database import RowDamagedError
 from app.chats.text import well_formed
 from app.messages import File, Image, Part, Reasoning, Text, ToolCall, ToolResult, as_written
 
@@ -50,6 +50,9 @@ def from_entries(
             fields[name], at = text[at : at + entry[name]], at + entry[name]
         if kind == "image":
             fields["data"] = _picture(db, chat, entry["data"])
+            if fields["data"] is None:
+                lost = _("This picture was lost when the chat store was damaged.")
+                kind, fields = "file", {"name": entry["name"], "text": "", "notices": (lost,)}
         parts.append(_KINDS[kind](**fields))
     return tuple(parts)
 
@@ -71,15 +74,14 @@ def _entry(db: sqlite3.Connection, chat: int, part: Part) -> dict[str, Any]:
         digest = entry["data"] = hashlib.sha256(part.data).hexdigest()
         query = "SELECT 1 FROM pictures WHERE chat = ? AND digest = ?"
         if not db.execute(query, (chat, digest)).fetchone():
-            checksums.put(db, "pictures", chat=chat, digest=digest, data=part.data)
+            checksums.add(db, "pictures", chat=chat, digest=digest, data=part.data)
     return entry
 
 
-def _picture(db: sqlite3.Connection, chat: int, digest: str) -> bytes:
+def _picture(db: sqlite3.Connection, chat: int, digest: str) -> bytes | None:
     query = "SELECT * FROM pictures WHERE chat = ? AND digest = ?"
-    if (row := db.execute(query, (chat, digest)).fetchone()) is None:
-        raise RowDamagedError
-    return bytes(checksums.sound(row)["data"])
+    row = db.execute(query, (chat, digest)).fetchone()
+    return bytes(checksums.sound(row)["data"]) if row else None
 
 
 def _well_formed(part: Part) -> Part:

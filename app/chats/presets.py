@@ -6,13 +6,14 @@ from gettext import gettext as _
 
 from app.chats import checksums, rows
 from app.chats.checksums import sound
-from app.chats.database import Database
+from app.chats.database import Database, retried
 from app.chats.limits import check_message
 from app.chats.records import ChatOptions, Preset
 from app.chats.text import tidy_title
 from app.errors import UserError
 
 
+@retried
 class Presets:
     """A chat takes a copy of a preset, so changing the preset leaves earlier chats as they are."""
 

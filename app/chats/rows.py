@@ -37,18 +37,17 @@ def adapter(kind: type) -> TypeAdapter[Any]:
 
 
 def chat_row(db: sqlite3.Connection, chat: int) -> sqlite3.Row:
-    return _existing(db.execute("SELECT * FROM chats WHERE id = ?", (chat,)), "chat")
+    return _existing(checksums.get(db, "chats", chat), "chat")
 
 
 def message_row(db: sqlite3.Connection, message: int) -> sqlite3.Row:
-    return _existing(db.execute("SELECT * FROM messages WHERE id = ?", (message,)), "message")
+    return _existing(checksums.get(db, "messages", message), "message")
 
 
-def _existing(cursor: sqlite3.Cursor, what: str) -> sqlite3.Row:
-    row: sqlite3.Row | None = cursor.fetchone()
+def _existing(row: sqlite3.Row | None, what: str) -> sqlite3.Row:
     if row is None:
         raise UserError(f"That {what} no longer exists.")
-    return sound(row)
+    return row
 
 
 def as_chat(row: sqlite3.Row) -> Chat:
@@ -134,8 +133,8 @@ def set_reply(db: sqlite3.Connection, message: int, reply: Reply) -> None:
 
 
 def rounds_of(db: sqlite3.Connection, message: int) -> bytes | None:
-    row = db.execute("SELECT * FROM rounds WHERE message = ?", (message,)).fetchone()
-    return bytes(sound(row)["packed"]) if row else None
+    row = checksums.get(db, "rounds", message)
+    return bytes(row["packed"]) if row else None
 
 
 def set_rounds(db: sqlite3.Connection, message: int, packed: bytes) -> None:
@@ -179,8 +178,8 @@ def set_edit(db: sqlite3.Connection, message: int, edit: Draft | None) -> None:
 
 
 def _stored_draft(db: sqlite3.Connection, chat: int) -> dict[str, Any]:
-    row = db.execute("SELECT * FROM drafts WHERE chat = ?", (chat,)).fetchone()
-    return json.loads(sound(row)["draft"]) if row else {"text": "", "attachments": []}
+    row = checksums.get(db, "drafts", chat)
+    return json.loads(row["draft"]) if row else {"text": "", "attachments": []}
 
 
 def _store_draft(db: sqlite3.Connection, chat: int, fields: dict[str, Any]) -> None:

@@ -2,7 +2,10 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
+from functools import cache
+from typing import Any
 
 from app.chats import checksums, layout, search
 from app.engine.text.splitting import split
@@ -11,8 +14,9 @@ from app.messages import File, Message
 # A step runs inside one transaction, so it must not commit or use `executescript`.
 Migration = Callable[[sqlite3.Connection], None]
 
-_INDEX = """fts5(text, content='', columnsize=0, prefix='1 2 3',
-    tokenize="unicode61 remove_diacritics 2 categories 'L* N* M* Co So'")"""
+INDEX_OPTIONS = """columnsize=0, prefix='1 2 3',
+    tokenize="unicode61 remove_diacritics 2 categories 'L* N* M* Co So'\""""
+_INDEX = f"fts5(text, content='', {INDEX_OPTIONS})"
 
 _VERSION_1 = f"""
 CREATE TABLE chats (
@@ -80,11 +84,12 @@ CREATE TABLE edits (  -- an edit of a message that has been begun and not sent
     checksum INTEGER
 );
 CREATE TABLE pictures (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
     chat INTEGER NOT NULL,
     digest TEXT NOT NULL,
     data BLOB NOT NULL,
     checksum INTEGER,
-    PRIMARY KEY (chat, digest)
+    UNIQUE (chat, digest)
 );
 CREATE TABLE folders (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -99,6 +104,14 @@ CREATE TABLE presets (
     is_default INTEGER,
     checksum INTEGER
 );
+CREATE TABLE ledger (
+    name TEXT NOT NULL,
+    key INTEGER NOT NULL,
+    owner INTEGER NOT NULL,
+    checksum INTEGER NOT NULL,
+    PRIMARY KEY (name, key)
+) WITHOUT ROWID;
+CREATE TABLE totals (name TEXT PRIMARY KEY, total INTEGER NOT NULL) WITHOUT ROWID;
 CREATE VIRTUAL TABLE name_index USING {_INDEX}
 """
 
@@ -122,15 +135,9 @@ def _add_parts_and_checksums(db: sqlite3.Connection) -> None:
             search.remove(db, "message_index", number, row["text"])
             row["text"] += ends[number]
             search.add(db, "message_index", number, row["text"])
-        files = tuple(
-            File(each["name"], each["text"]) for each in json.loads(row["layout"] or "[]")
-        )
-        if files:
-            search.add(db, "name_index", number, "\n".join(file.name for file in files))
-        parts = Message.of("user", row["text"], files).parts
-        if row["role"] == "assistant":
-            parts = files + split(row["text"], json.loads(row["reply"] or "{}").get("in_reasoning"))
-        row["layout"] = layout.lay_out(db, row["chat"], parts)[1]
+        row["layout"] = layout_from_version_1(db, row)
+        if names := attached_names(row["layout"]):
+            search.add(db, "name_index", number, names)
         db.execute(
             "UPDATE messages SET text = ?, layout = ?, checksum = ? WHERE id = ?",
             (row["text"], row["layout"], checksums.checksum(row), number),
@@ -138,6 +145,40 @@ def _add_parts_and_checksums(db: sqlite3.Connection) -> None:
     for table, key in ("chats", "id"), ("rounds", "message"), ("drafts", "chat"):
         sums = [(checksums.checksum(dict(r)), r[key]) for r in db.execute(f"SELECT * FROM {table}")]
         db.executemany(f"UPDATE {table} SET checksum = ? WHERE {key} = ?", sums)
+
+
+def layout_from_version_1(db: sqlite3.Connection, message: Mapping[str, Any]) -> str | None:
+    """In version 1, the column that is now `layout` held a list of files."""
+    files = tuple(
+        File(file["name"], file["text"]) for file in json.loads(message["layout"] or "[]")
+    )
+    parts = Message.of("user", message["text"], files).parts
+    if message["role"] == "assistant":
+        in_reasoning = json.loads(message["reply"] or "{}").get("in_reasoning")
+        parts = files + split(message["text"], in_reasoning)
+    return layout.lay_out(db, message["chat"], parts)[1]
+
+
+def attached_names(laid_out: str | None) -> str:
+    entries = json.loads(laid_out or "[]")
+    return "\n".join(each["name"] for each in entries if each["type"] in ("file", "image"))
+
+
+def indexed_texts(
+    db: sqlite3.Connection, index: search.Index
+) -> Generator[tuple[int, str], None, None]:
+    """All that a search index should hold."""
+    source = {
+        "title_index": "title FROM chats",
+        "message_index": "text FROM messages",
+        "name_index": "layout FROM messages WHERE layout IS NOT NULL",
+    }
+    with closing(db.execute(f"SELECT id, {source[index]}")) as found:
+        for key, text in found:
+            if index != "name_index":
+                yield key, text
+            elif names := attached_names(text):
+                yield key, names
 
 
 # A store's version is the number of steps that it has taken. Never change a released step.
@@ -150,6 +191,20 @@ def version_of(db: sqlite3.Connection) -> int:
 
 def migrate(db: sqlite3.Connection, migrations: Sequence[Migration]) -> None:
     """Takes the missing steps. The caller's transaction makes them all or nothing."""
-    for step in migrations[version_of(db) :]:
-        step(db)
+    with checksums.ledger_made_again(db):
+        for step in migrations[version_of(db) :]:
+            step(db)
     db.execute(f"PRAGMA user_version = {len(migrations)}")
+
+
+@cache
+def columns(version: int) -> dict[str, list[str]]:
+    """The names of each table's columns in a store of that version."""
+    with closing(sqlite3.connect(":memory:")) as db:
+        for step in MIGRATIONS[:version]:
+            step(db)
+        tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        return {
+            table: [column[1] for column in db.execute(f"PRAGMA table_info({table})")]
+            for (table,) in tables
+        }

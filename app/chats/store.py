@@ -11,9 +11,9 @@ from typing import Self
 
 from app import paths
 from app.chats import checksums, rows, search, transfer
-from app.chats.backups import BackupThread, backup_of, is_small, refresh_backup
+from app.chats.backups import BackupThread, backup_of, refresh_backup
 from app.chats.branches import Branches
-from app.chats.database import StoreError
+from app.chats.database import StoreError, is_small, once_more, retried
 from app.chats.folders import Folders
 from app.chats.limits import check_message
 from app.chats.opening import opened
@@ -28,6 +28,7 @@ from app.messages import Message, Part
 UNDO_SECONDS = 24 * 3600  # for deletions that a crash kept `close` from making final
 
 
+@retried
 class ChatStore:
     """Safe to use from several threads, and beside other processes."""
 
@@ -51,7 +52,7 @@ class ChatStore:
         self.close()
 
     def keep_backups(self) -> None:
-        thread = BackupThread(self.database.path)
+        thread = BackupThread(self.database)
         thread.start()
         self._cleanup.callback(thread.stop)
 
@@ -272,15 +273,19 @@ class ChatStore:
     def _settle(self) -> None:
         """Makes deletions final and backs up. What cannot be done now is done next time."""
         with suppress(StoreError, OSError):
-            with self.database.writing(wait=False) as db:
-                hidden = db.execute("SELECT id, deleted FROM chats WHERE deleted IS NOT NULL")
-                for chat, when in hidden.fetchall():
-                    if chat in self._deleted or when < time.time() - UNDO_SECONDS:
-                        rows.erase_chat(db, chat)
-                self._erase_messages(db)
+            self._erase_deleted()
             path = self.database.path
             if is_small(path) or not backup_of(path).exists():
-                refresh_backup(path)
+                refresh_backup(self.database)
+
+    @once_more
+    def _erase_deleted(self) -> None:
+        with self.database.writing(wait=False) as db:
+            hidden = db.execute("SELECT id, deleted FROM chats WHERE deleted IS NOT NULL")
+            for chat, when in hidden.fetchall():
+                if chat in self._deleted or when < time.time() - UNDO_SECONDS:
+                    rows.erase_chat(db, chat)
+            self._erase_messages(db)
 
     def _erase_messages(self, db: sqlite3.Connection) -> None:
         hidden = db.execute("SELECT id, chat, deleted FROM messages WHERE deleted IS NOT NULL")

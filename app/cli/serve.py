@@ -1,16 +1,17 @@
 """`kflash-chat serve`: the local API, without the window."""
 
 import asyncio
-import signal
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app import wording
+from app import interrupts, wording
 from app.cli.engine import loaded_engine
 from app.cli.engine_flags import EngineFlags, with_engine_flags
 from app.cli.status import Status
 from app.engine.events import Event, Notice
+from app.errors import UserError
 from app.models.defaults import model_defaults
 from app.settings import Settings, SettingsFile
 
@@ -37,7 +38,13 @@ def command(
     from app.api.server import ApiServer, Served, check_port
 
     status = Status()
-    settings = SettingsFile().load(status.notice) or Settings()
+    settings_file = SettingsFile()
+    settings = settings_file.load(status.notice) or Settings()
+    if api_key is None and settings_file.lost_the_key:
+        raise UserError(
+            f"The API key in {settings_file.path} cannot be read, so nothing is being served. "
+            "Correct it there or in Settings, or give one with --api-key."
+        )
     port = settings.api_port if port is None else port
     check_port(port)  # now, and not after a minute of loading
 
@@ -67,8 +74,7 @@ def command(
 
 async def _serve(server: "ApiServer", model: str, port: int, key: str) -> None:
     stopped = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+    interrupts.call_on_signal(partial(asyncio.get_running_loop().call_soon_threadsafe, stopped.set))
     await server.start(port, key)
     try:
         typer.echo(server.url)

@@ -24,6 +24,8 @@ class Status:
             self.progress(stage, fraction)
 
     def notice(self, text: str) -> None:
+        if text in self.notices:
+            return
         self.notices.append(text)
         self.line(f"Note: {text}")
 

@@ -31,7 +31,8 @@ def save_token(token: str) -> None:
         raise UserError(_("That is not a token. A token is one word, such as hf_AbC123."))
     try:
         if token:
-            write_atomically(token_file(), token.encode())  # readable by its owner alone
+            write_atomically(token_file(), token.encode())
+            token_file().chmod(0o600)
         else:
             token_file().unlink(missing_ok=True)
     except OSError as error:

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import signal
 import sys
 from functools import partial
 from types import TracebackType
@@ -11,6 +10,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication
 from qasync import QEventLoop
 
+from app import interrupts
 from app.engine.worker import Worker
 from app.errors import UserError
 from app.ui.application import Application
@@ -20,6 +20,8 @@ from app.ui.controls import bring_forward
 from app.ui.desktop import Desktop
 from app.ui.single_instance import SingleInstance
 from app.ui.window import MainWindow
+
+SAVING_S = 20.0  # after a signal, for the engine to stop and for everything to be saved
 
 
 def live(
@@ -38,8 +40,7 @@ def live(
         # Not after the loop: when a Mac quits the app from the Dock, the loop may never return.
         shut_down = partial(_shut_down, session, instance)
         application.aboutToQuit.connect(shut_down, Qt.ConnectionType.SingleShotConnection)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            loop.add_signal_handler(number, desktop.quit_now)
+        interrupts.call_on_signal(partial(loop.call_soon_threadsafe, desktop.quit_now), SAVING_S)
         sys.excepthook = partial(_show_bug, session)
         window.show()
         loop.run_forever()

@@ -15,6 +15,7 @@ import traceback
 from contextlib import closing
 from pathlib import Path
 
+from app.chats import search
 from app.chats.importing import import_files
 from app.chats.store import ChatStore
 from app.messages import Message, Text
@@ -128,6 +129,9 @@ def kill_migrations(kills, root):
                 " FROM messages",
                 (f"-{copy}",),
             )
+        db.execute("INSERT INTO message_index (message_index) VALUES ('delete-all')")
+        for row in db.execute("SELECT id, text FROM messages").fetchall():
+            search.add(db, "message_index", *row)
     folder = shutil.copytree(root / "old", root / "store")
     duration = timed(work)
     with ChatStore(no_notice, folder) as store:

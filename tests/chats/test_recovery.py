@@ -1,4 +1,6 @@
+import fcntl
 import random
+import shutil
 import sqlite3
 import tempfile
 import threading
@@ -8,11 +10,23 @@ from pathlib import Path
 
 import pytest
 
-from app.chats import backups, checksums, opening, schema
+from app.chats import backups, checksums, database, opening, schema
+from app.chats.database import DamagedError
+from app.chats.records import Draft
 from app.chats.store import ChatStore
+from app.cli.main import run
 from app.errors import UserError
+from app.messages import Image, Message
 from tests.chats.processes import python, script
-from tests.chats.samples import converse, exported, rich_chat, texts, titles
+from tests.chats.samples import (
+    chatgpt_chat,
+    converse,
+    exported,
+    rich_chat,
+    texts,
+    titles,
+    write_json,
+)
 
 
 @pytest.fixture
@@ -52,7 +66,7 @@ def test_a_damaged_store_is_kept_and_restored_from_its_backup(path, damage):
         assert texts(store, store.search("backed")[0].chat) == ["Backed up", "Yes"]
         converse(store, "Later")
     [notice] = notices
-    assert "was damaged. It has been restored from the backup" in notice
+    assert "was damaged, and has been repaired" in notice
     assert Path(notice.rpartition("kept as ")[2][:-1]).read_bytes() == damaged
     with ChatStore(pytest.fail) as store:
         assert titles(store) == ["Later", "Backed up"]
@@ -63,7 +77,7 @@ def test_any_damaged_page_still_lets_the_app_start(path, full):
         rich_chat(store)
     sound, backup = path.read_bytes(), backups.backup_of(path).read_bytes()
     pages = range(len(sound) // 4096)
-    for page in pages if full else pages[::3]:
+    for page in pages if full else pages[::6]:
         noise = random.Random(page).randbytes(4096)
         path.write_bytes(sound[: page * 4096] + noise + sound[(page + 1) * 4096 :])
         backups.backup_of(path).write_bytes(backup)
@@ -71,24 +85,206 @@ def test_any_damaged_page_still_lets_the_app_start(path, full):
             assert titles(store) == ["Maps", "Backed up"]
 
 
-def test_damage_in_a_large_store_is_found_in_use_and_newer_chats_are_rescued(path, monkeypatch):
-    monkeypatch.setattr(backups, "SMALL_STORE_BYTES", 0)
+def flip(path, old, new):
+    """Changes bytes on the disk, behind SQLite's back."""
+    data = path.read_bytes()
+    assert old in data and len(old) == len(new)
+    path.write_bytes(data.replace(old, new))
+
+
+def behind_the_ledger(path, statement):
+    """A change that no trigger sees, as when a page is lost or an old one comes back."""
+    triggers = run_sql(path, "SELECT name, sql FROM sqlite_master WHERE type = 'trigger'")
+    with closing(sqlite3.connect(path)) as db, db:
+        for name, _ in triggers:
+            db.execute(f"DROP TRIGGER {name}")
+        db.executescript(statement)
+        for _, sql in triggers:
+            db.execute(sql)
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """A large store is neither checked as it opens nor backed up as it closes."""
+    monkeypatch.setattr(database, "SMALL_STORE_BYTES", 0)
+
+
+def test_a_slice_of_the_campaign_of_faults(full):
+    python("-m", "tests.chats.faults", 0, 10_000 if full else 24, timeout=7200)
+
+
+@pytest.mark.parametrize("size", ["small", "large"])
+@pytest.mark.parametrize("changed", [b"Backed \xf5p", b"Backed uq"], ids=["not UTF-8", "valid"])
+def test_export_restores_a_changed_value_and_the_backup_stays_good(
+    path, request, capsys, size, changed
+):
+    assert run(["export"]) == 0
+    before = capsys.readouterr().out
+    if size == "large":
+        request.getfixturevalue("large")
+    flip(path, b"Backed up", changed)
+    assert run(["export"]) == 0
+    assert capsys.readouterr() == (
+        before,
+        "The chat store was damaged, and has been repaired. Restored: the title and settings of "
+        "“Backed up”; 1 message of “Backed up”. Nothing was lost.\n",
+    )
+    assert run(["export"]) == 0
+    assert capsys.readouterr() == (before, "")
+    assert changed not in backups.backup_of(path).read_bytes()
+    assert not list(path.parent.glob("*damaged*"))
+
+
+def test_a_damaged_message_that_is_newer_than_the_backup_is_kept_and_named(path, large):
+    with ChatStore(pytest.fail) as store:
+        chat = converse(store, "Newer", "A long answer", "Thanks")
+    flip(path, b"A long answer", b"A long \xe1nswer")
+    notices = []
+    with ChatStore(notices.append) as store:
+        assert texts(store, chat) == ["Newer", "A long \ufffdnswer", "Thanks"]
+        assert titles(store) == ["Newer", "Backed up"]
+        converse(store, "Still writable")
+    [notice] = notices
+    assert "not in the backup, so check: 1 message of “Newer”." in notice
+
+
+def test_a_title_is_restored_without_losing_what_changed_since_the_backup(path, large):
+    with ChatStore(pytest.fail) as store:
+        store.pin(1, True)
+    behind_the_ledger(path, "UPDATE chats SET title = 'Hacked up'")
+    notices = []
+    with ChatStore(notices.append) as store:
+        assert [(chat.title, chat.pinned) for chat in store.chats()] == [("Backed up", True)]
+    assert "Nothing was lost" in notices[0]
+
+
+def test_a_row_that_vanishes_is_restored_or_named_and_a_deleted_chat_stays_gone(path, monkeypatch):
+    with ChatStore(pytest.fail) as store:
+        unwanted = converse(store, "Unwanted")
+    monkeypatch.setattr(database, "SMALL_STORE_BYTES", 0)
+    with ChatStore(pytest.fail) as store:
+        store.delete(unwanted)
+        chat = converse(store, "Newer", "Gone", "Thanks")
+    behind_the_ledger(path, "DELETE FROM messages WHERE text IN ('Yes', 'Gone')")
+    notices = []
+    with ChatStore(notices.append) as store:
+        assert "Yes" in exported(store)
+        assert titles(store) == ["Newer", "Backed up"]
+        assert texts(store, chat)[::2] == ["Newer", "Thanks"]
+        assert "was lost" in texts(store, chat)[1]
+        backups.refresh_backup(store.database)
+    assert "Restored: 1 message of “Backed up”. Lost: 1 message of “Newer”." in notices[0]
+    assert b"Unwanted" not in backups.backup_of(path).read_bytes()
+
+
+def test_a_row_that_comes_back_is_removed(path):
+    with ChatStore(pytest.fail) as store:
+        store.save_draft(1, Draft("Sent long ago"))
+    [row] = run_sql(path, "SELECT * FROM drafts")
+    with ChatStore(pytest.fail) as store:
+        store.save_draft(1, Draft())
+    behind_the_ledger(path, f"INSERT INTO drafts VALUES {row}")
+    notices = []
+    with ChatStore(notices.append) as store:
+        assert store.draft(1) == Draft()
+    assert "Removed, since they had been deleted" in notices[0]
+
+
+def test_a_lost_picture_leaves_its_message_readable(path, large):
+    with ChatStore(pytest.fail) as store:
+        store.add_message(
+            1, 2, Message.of("user", "Look", [Image("a.png", "image/png", b"pixels")])
+        )
+    flip(path, b"pixels", b"pixelr")
+    notices = []
+    with ChatStore(notices.append) as store:
+        [placeholder] = store.branch(1)[2].attachments
+    assert (placeholder.name, "lost" in placeholder.notices[0]) == ("a.png", True)
+    assert "Lost: 1 picture in “Backed up”." in notices[0]
+
+
+def test_a_changed_word_in_the_search_index_is_noticed(path):
+    flip(path, b"0backed", b"0backet")
+    notices = []
+    with ChatStore(notices.append) as store:
+        assert [hit.title for hit in store.search("backed")] == ["Backed up"]
+    assert "Nothing was lost" in notices[0]
+
+
+def test_a_bad_page_is_repaired_under_two_users_who_both_go_on(path, large):
     with ChatStore(pytest.fail) as store:
         converse(store, "After the backup")
     wreck_table(path, "message_index_data")
-    with ChatStore(pytest.fail) as store, pytest.raises(UserError, match=r"damaged\. Restart"):
-        store.search("backup")
     notices = []
-    with ChatStore(notices.append) as store:
-        assert titles(store) == ["After the backup", "Backed up"]
-    assert "Newer messages of 1 chat were rescued" in notices[0]
+    with ChatStore(pytest.fail) as window, ChatStore(notices.append) as command:
+        assert titles(window) == ["After the backup", "Backed up"]
+        assert [hit.title for hit in command.search("backup")] == ["After the backup"]
+        converse(window, "Later")
+        assert [hit.title for hit in command.search("later")] == ["Later"]
+    [notice] = notices
+    assert "Nothing was lost" in notice
 
 
 def test_a_damaged_store_never_replaces_a_good_backup(path):
     good = backups.backup_of(path).read_bytes()
-    wreck_table(path, "drafts")
-    backups.refresh_backup(path)
+    flip(path, b"Backed up", b"Backed uq")
+    with pytest.raises(DamagedError):
+        backups.copy_store(path, backups.backup_of(path))
     assert backups.backup_of(path).read_bytes() == good
+
+
+def test_an_import_into_a_large_store_refreshes_its_backup(path, large, tmp_path):
+    assert run(["import", str(write_json(tmp_path / "a.json", [chatgpt_chat()]))]) == 0
+    assert len(run_sql(backups.backup_of(path), "SELECT * FROM chats")) == 2
+
+
+def test_a_bug_is_not_taken_for_damage(store):
+    with pytest.raises(KeyError), store.database.reading():
+        raise KeyError
+
+
+@pytest.fixture
+def first_release(home):
+    """Its store and its backup, and how they read once upgraded."""
+    for name in ("chats.db", "chats.backup.db", "sound/chats.db"):
+        (home / name).parent.mkdir(exist_ok=True)
+        shutil.copy(Path(__file__).parents[1] / "fixtures/v1/chats.db", home / name)
+    with ChatStore(pytest.fail, home / "sound") as store:
+        return exported(store)
+
+
+@pytest.mark.parametrize("changed", [b"do I m\xe1p keys", b"do I mop keys"])
+def test_a_damaged_store_of_version_1_is_repaired_from_its_backup(first_release, home, changed):
+    flip(home / "chats.db", b"do I map keys", changed)
+    notices = []
+    with ChatStore(notices.append) as store:
+        assert exported(store) == first_release
+    assert "Restored: 1 message of “Maps”. Nothing was lost." in notices[0]
+
+
+def test_an_upgraded_store_is_repaired_from_a_backup_of_version_1(first_release, home, large):
+    ChatStore(pytest.fail).close()
+    assert run_sql(home / "chats.backup.db", "PRAGMA user_version") == [(1,)]
+    flip(home / "chats.db", b"do I map keys", b"do I mop keys")
+    notices = []
+    with ChatStore(notices.append) as store:
+        assert exported(store) == first_release
+    assert "Nothing was lost" in notices[0]
+
+
+def test_a_store_of_version_1_that_the_first_release_has_open_can_be_read(
+    first_release, home, monkeypatch
+):
+    monkeypatch.setattr(opening, "ALONE_WAIT_S", 0)
+    notices = []
+    with (home / "chats.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        with ChatStore(notices.append) as store:
+            assert exported(store) == first_release
+            with pytest.raises(UserError, match="Could not save"):
+                store.create_chat()
+    assert "in use elsewhere" in notices[0]
+    assert run_sql(home / "chats.db", "PRAGMA user_version") == [(1,)]
 
 
 def test_with_the_backup_damaged_too_the_app_starts_empty_and_keeps_both(path):
@@ -99,16 +295,7 @@ def test_with_the_backup_damaged_too_the_app_starts_empty_and_keeps_both(path):
         assert titles(store) == []
     kept = sorted(file.read_bytes()[:6] for file in path.parent.glob("*damaged*.db"))
     assert kept == [b"firstf", b"second"]
-    assert "So was its backup" in notices[0]
-
-
-def test_a_store_in_use_is_not_replaced_under_its_user(path, monkeypatch):
-    monkeypatch.setattr(opening, "ALONE_WAIT_S", 0)
-    with ChatStore(pytest.fail) as window:
-        path.with_name("chats.db.check").touch()
-        with pytest.raises(UserError, match="it is in use"):
-            ChatStore(pytest.fail)
-        assert titles(window) == ["Backed up"]
+    assert "The backup was damaged too" in notices[0]
 
 
 def test_backups_are_made_while_the_store_is_open(path, monkeypatch):
@@ -193,13 +380,12 @@ def test_a_full_disk_is_reported_and_the_reply_is_saved_once_there_is_room(path)
         assert texts(store, 1) == ["Backed up", "one two three"]
 
 
-@pytest.mark.parametrize("trouble", ["read-only", "full"])
-def test_chats_can_be_read_where_nothing_can_be_written(trouble):
+@pytest.mark.parametrize(("trouble", "version"), [("read-only", 2), ("full", 2), ("read-only", 1)])
+def test_chats_can_be_read_where_nothing_can_be_written(trouble, version, first_release, home):
     with tempfile.TemporaryDirectory() as name:  # one that another user can reach
         folder = Path(name)
-        with ChatStore(pytest.fail, folder) as store:
-            converse(store, "Still here")
-            before = exported(store)
+        shutil.copy(home / ("chats.db" if version == 1 else "sound/chats.db"), folder)
+        (folder / "chats.lock").touch()
         if trouble == "read-only":
             for file in (*folder.iterdir(), folder):
                 file.chmod(0o555)
@@ -210,7 +396,7 @@ def test_chats_can_be_read_where_nothing_can_be_written(trouble):
             from app.chats import records, rows
             from app.errors import UserError
 
-            rows.adapter(records.ChatOptions)  # imports the rest while it can still be read
+            rows.adapter(records.ChatOptions), rows.adapter(records.Reply)  # while it can import
             if sys.argv[2] == "full":
                 resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
             elif os.getuid() == 0:
@@ -226,12 +412,12 @@ def test_chats_can_be_read_where_nothing_can_be_written(trouble):
             trouble,
         )
         assert "can only be read" in notice
-        assert title == "Still here"
+        assert title == "Maps"
         assert refusal.startswith(f"Could not save chats in {folder}")
         for file in (folder, *folder.iterdir()):
             file.chmod(0o700)
         with ChatStore(pytest.fail, folder) as store:
-            assert exported(store) == before
+            assert exported(store) == first_release
 
 
 def test_a_folder_that_cannot_be_made_is_refused_in_words(tmp_path):

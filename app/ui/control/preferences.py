@@ -1,14 +1,16 @@
 """The settings in force. A change applies at once and is saved a moment later."""
 
 from dataclasses import replace
+from gettext import gettext as _
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
 from app.settings import Settings, SettingsFile
-from app.ui.control.notices import Notices
+from app.ui.control.notices import Note, Notices, Offer
 from app.ui.timers import delayed
 
+TOPIC = "settings"
 ZOOM_STEPS = (70, 80, 90, 100, 110, 125, 150, 175, 200, 250)
 
 
@@ -19,7 +21,7 @@ class Preferences(QObject):
         super().__init__()
         self._notices = notices
         self._file = SettingsFile()
-        self.current = self._file.load(notices.warn) or Settings()
+        self.current = self._file.load(self._tell) or Settings()
         self._saved = self.current
         self._saver = delayed(self, 300, self.save)
 
@@ -46,3 +48,13 @@ class Preferences(QObject):
             with self._notices.reporting():
                 self._file.store(self.current)
                 self._saved = self.current
+            if self._file.can_be_saved and not self._file.has_doubts:
+                self._notices.dismiss(TOPIC)
+
+    def _tell(self, trouble: str) -> None:
+        offer = Offer(_("Keep these settings"), self._accept) if self._file.can_be_saved else None
+        self._notices.post(Note(trouble, offer=offer, topic=TOPIC))
+
+    def _accept(self) -> None:
+        with self._notices.reporting():
+            self._file.accept(self.current)

@@ -6,6 +6,8 @@ from gettext import gettext as _
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from PySide6.QtCore import QObject, Qt, Signal
+
 from app import wording
 from app.chats.store import ChatStore
 from app.engine.events import Event, Notice
@@ -37,6 +39,16 @@ from app.ui.theme import Themes
 ASKING_TOPIC = "asking"
 
 
+class _StoreNews(QObject):
+    """The store tells of a repair from whichever thread found the damage."""
+
+    told = Signal(str)
+
+    def __init__(self, notices: Notices) -> None:
+        super().__init__()
+        self.told.connect(notices.warn)
+
+
 class Session:
     """Making one is quick; whatever is slow waits for `start`."""
 
@@ -45,6 +57,7 @@ class Session:
         self.notices = notices = Notices()
         self.preferences = preferences = Preferences(notices)
         self.themes = Themes(preferences.current.theme)
+        self._store_news = _StoreNews(notices)
         self.store = store = self._open_store()
         self.background = Background()
         self.bridge = bridge = Bridge(worker)
@@ -91,7 +104,7 @@ class Session:
 
     def _open_store(self) -> ChatStore:
         try:
-            return self._cleanup.enter_context(ChatStore(self.notices.warn))
+            return self._cleanup.enter_context(ChatStore(self._store_news.told.emit))
         except UserError as error:
             text = f"{error} Until then, new chats last only while this window is open."
             self.notices.post(Note(text, "error"))
@@ -117,6 +130,8 @@ class Session:
         self.conversation.draft_changed.connect(self.titles.put_off)
         self.transfer.imported.connect(self.chats.changed)
         self.transfer.imported.connect(self.conversation.refresh)
+        for refresh in (self.chats.changed, self.conversation.refresh):
+            self._store_news.told.connect(refresh, Qt.ConnectionType.QueuedConnection)
         self.api.requested.connect(self.watching.expect_request)
         self.model.changed.connect(self._mark_model_in_use)
         self.library.use_requested.connect(self.model.load)

@@ -82,9 +82,30 @@ def test_a_newer_store_is_left_untouched_and_chatting_goes_on(user, launch, home
     assert (home / "chats.db").read_bytes() == before
 
 
-def test_damaged_settings_give_defaults_and_a_notice(make_model, launch):
-    SettingsFile().path.write_text('{"version": 1, "text_zoom": 9000}')
-    assert "The settings file was damaged" in launch().banners
+def test_damage_that_the_window_meets_is_repaired_as_it_runs(user, launch, home, monkeypatch):
+    user.exchange("Hello", "Precious reply")
+    user.press("Ctrl+N")
+    user.quit()
+    store = home / "chats.db"
+    store.write_bytes(store.read_bytes().replace(b"Precious reply", b"Precious replx"))
+    monkeypatch.setattr("app.chats.database.SMALL_STORE_BYTES", 0)
+    again = launch()
+    again.open_chat("Hello")
+    assert again.messages == ["Hello", "Precious reply"]
+    assert "Restored: 1 message of “Hello”" in again.banners
+
+
+def test_a_bad_setting_is_named_at_every_launch_until_it_is_accepted(make_model, launch):
+    SettingsFile().path.write_text('{"version": 1, "text_zoom": 9000, "theme": "dark"}')
+    for _ in range(2):
+        user = launch()
+        assert "'text_zoom'" in user.banners
+        assert user.session.preferences.current.theme == "dark"
+        user.quit()
+    user = launch()
+    user.click("Keep these settings")
+    user.quit()
+    assert "text_zoom" not in launch().banners
 
 
 def test_a_home_that_cannot_be_made_still_gives_a_window(make_model, launch, tmp_path, monkeypatch):
