@@ -28,6 +28,7 @@ class ModelOptions:
 
     drafter: str = "auto"
     bits: Bits = "auto"
+    ignore_self_check: bool = False
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,10 @@ def problem(problem: Problem) -> str:
             "KFlash has not been tested on {family} models. This one passed a short check; "
             "if long replies go wrong, switch KFlash off."
         ),
+        "self_check_ignored": _(
+            "KFlash is in use although this model failed its check (it scored {score:.2f}, and "
+            "the limit is {limit:.2f}). Replies may be worse than without KFlash."
+        ),
         "no_template": _("This model has no chat template, so its replies may ramble."),
         "copy_unsaved": _(
             "The quantized copy of {name} could not be saved in {folder} ({cause}), so loading "

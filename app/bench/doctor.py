@@ -77,7 +77,7 @@ def examine(scheduler: "Scheduler", report: Report) -> Diagnosis:
             "drafter": info.drafter,
         },
         self_check={
-            "passed": info.tree_refusal is None,
+            "passed": bool(check and check.passed),
             # As text, since a failed check can score infinity and JSON has none.
             "score": f"{check.score:.2g}" if check else None,
             "limit": f"{check.limit:.2g}" if check else None,

@@ -47,7 +47,8 @@ def loaded_engine(flags: EngineFlags, status: Status) -> Iterator[Engine]:
         loaded = wait_for(worker, Load(spec), status)
         assert isinstance(loaded, events.Loaded)
         for problem in loaded.model.problems:
-            status.notice(wording.problem(problem))
+            override = " --ignore-self-check uses it anyway." * events.can_be_overridden(problem)
+            status.notice(wording.problem(problem) + override)
         yield Engine(worker, spec, loaded.model)
     finally:
         status.clear()
@@ -105,7 +106,7 @@ def _spec(flags: EngineFlags, status: Status) -> ModelSpec:
     resolved = resolve(settings, model, drafter, flags.bits)
     for notice in notices_of(resolved):
         status.notice(notice)
-    return resolved.spec
+    return replace(resolved.spec, ignore_self_check=flags.ignore_self_check)
 
 
 def _download_if_missing(name: str, settings: Settings, status: Status, *, named: bool) -> None:

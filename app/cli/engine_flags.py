@@ -41,6 +41,9 @@ class EngineFlags:
         AcceptRule,
         _kflash(help="ratio: sampled chains; keeps the distribution, not a seed's text."),
     ] = "match"
+    ignore_self_check: Annotated[
+        bool, _kflash("--ignore-self-check", help="Speculate even if the model fails its check.")
+    ] = False
     temp: Annotated[float | None, _reply(help="The temperature; 0 is greedy.")] = None
     top_p: Annotated[float | None, _reply(help="Keep the likeliest tokens up to this mass.")] = None
     top_k: Annotated[int | None, _reply(help="Keep this many tokens; 0 keeps all.")] = None

@@ -1,6 +1,7 @@
 """The few operations that differ between Metal, our CPU kernels and stock MLX."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 import mlx.core as mx
@@ -112,6 +113,9 @@ class Kernels(Protocol):
 
     def row_counts(self, has_experts: bool) -> tuple[int, ...]:
         """The sizes that the budget may choose among, rising from 1."""
+
+    def even_if_slower(self) -> AbstractContextManager[None]:
+        """Inside, a kernel is used wherever it can be, not only at the sizes where it pays."""
 
     def prepare(self, model: nn.Module) -> None:
         """Swap in faster modules, one at a time, while the model's weights are still lazy."""

@@ -38,6 +38,7 @@ StageCode = Literal[
 ProblemCode = Literal[
     "no_trees", "untested_family", "no_template", "copy_unsaved", "drafter_failed",
     "drafter_rarely_right", "kernels", "stored_file", "copy_remade", "unused_accelerators",
+    "self_check_ignored",
 ]  # fmt: skip
 Code = TypeVar("Code")
 
@@ -60,6 +61,11 @@ class Stage(Coded[StageCode]):
 
 class Problem(Coded[ProblemCode]):
     """A fallback that was taken, or a limit that the user should know of."""
+
+
+def can_be_overridden(problem: Problem | None) -> bool:
+    """Whether it is a refusal by the self-check that `ModelSpec.ignore_self_check` would lift."""
+    return problem is not None and problem.values.get("overridable") is True
 
 
 @dataclass(frozen=True)

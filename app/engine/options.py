@@ -81,3 +81,4 @@ class ModelSpec:
     drafter: Checkpoint | None = None  # None: only lookup and recycling
     bits: Bits = "auto"
     kernels: KernelChoice = "auto"
+    ignore_self_check: bool = False  # use trees even if their numbers differ from plain decoding

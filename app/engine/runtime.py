@@ -23,7 +23,9 @@ class Runtime:
     def __init__(self, spec: ModelSpec, report: Report, model: LanguageModel | None = None) -> None:
         """`model` is the spec's target if that is loaded already."""
         self.spec = spec
-        model = model or load_model(spec.target, spec.bits, choose_kernels(spec.kernels), report)
+        model = model or load_model(
+            spec.target, spec.bits, choose_kernels(spec.kernels), report, spec.ignore_self_check
+        )
         problems = [*model.problems, *filter(None, [model.tree_refusal])]
         if not model.tokenizer.has_chat_template:
             problems.append(Problem("no_template"))

@@ -199,9 +199,9 @@ def _refusal(error: errors.HfHubHTTPError, repo_id: str | None) -> ModelError:
             "{name} is gated: you must accept its terms on huggingface.co, and give a token of "
             "that account."
         )
-    else:
-        text = _(
-            "Hugging Face has no model {name} that you can download. Check the name; a private "
-            "model needs your token."
-        )
-    return RefusedError(text.format(name=repo_id), Remedy("token", repo_id))
+        return RefusedError(text.format(name=repo_id), Remedy("token", repo_id))
+    text = _(
+        "Hugging Face has no model {name} that you can download. Check the name; a private model "
+        "needs your token."
+    )
+    return RefusedError(text.format(name=repo_id), Remedy("token"))

@@ -54,7 +54,7 @@ def proxy_address(typed: str) -> str:
     address = _address(typed, ("http", "https", "socks5", "socks5h"))
     if address is None:
         raise UserError(
-            _("A proxy’s address looks like http://127.0.0.1:8080 or socks5://127.0.0.1:1080.")
+            _("A proxy’s address looks like 127.0.0.1:8080, or socks5://127.0.0.1:1080 for SOCKS.")
         )
     return address
 

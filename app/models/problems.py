@@ -46,7 +46,7 @@ INCOMPLETE = Defect("incomplete")
 class Remedy(NamedTuple):
     # download  fetch `repo_id`, or the rest of it
     # choose    pick another model
-    # token     give a Hugging Face token
+    # token     give a Hugging Face token; with a `repo_id`, also accept the terms on its page
     # network   check the mirror and the proxy
     # online    start the app outside huggingface_hub's offline mode
     code: Literal["download", "choose", "token", "network", "online"]

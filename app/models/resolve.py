@@ -65,7 +65,8 @@ def resolve(
             chosen = find_model(drafter, folders)
         except UserError as error:
             notices = [without_drafter(error)]
-    return Resolved(ModelSpec(target, chosen, bits, settings.kernels), key, notices, missing)
+    spec = ModelSpec(target, chosen, bits, settings.kernels, remembered.ignore_self_check)
+    return Resolved(spec, key, notices, missing)
 
 
 def default_model(folders: Folders = ()) -> str:

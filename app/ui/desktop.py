@@ -41,7 +41,7 @@ class Desktop(QObject):
             return True
         bring_forward(self._window)
         self._question = self._question or self._make_question()
-        self._question.setInformativeText(warning)
+        self._question.setText("\n\n".join([_("Quit KFlash Chat?"), warning]))
         self._question.open()
         return False
 
@@ -75,7 +75,6 @@ class Desktop(QObject):
     def _make_question(self) -> QMessageBox:
         box = QMessageBox(self._window)
         box.setWindowTitle(_("Quit"))
-        box.setText(_("Quit KFlash Chat?"))
         box.addButton(_("Quit"), QMessageBox.ButtonRole.AcceptRole).clicked.connect(self.quit_now)
         box.setDefaultButton(box.addButton(_("Cancel"), QMessageBox.ButtonRole.RejectRole))
         return box

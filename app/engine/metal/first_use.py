@@ -37,11 +37,15 @@ class FirstUse(Generic[Variant]):
         self._stopwatch = stopwatch
         self._verdicts: dict[Variant, Verdict] = {}
         self.notices: list[str] = []
+        self.even_if_slower = False
 
     def allows(self, variant: Variant, tree: Tree, history: int = 0) -> bool:
         if variant not in self._verdicts:
             self._verdicts[variant] = self._decide(variant)
-        return self._verdicts[variant].pays(tree, history)
+        verdict = self._verdicts[variant]
+        if self.even_if_slower:  # only a kernel that was right has timings
+            return any(timing.rows >= len(tree) for timing in verdict.timings)
+        return verdict.pays(tree, history)
 
     def _decide(self, variant: Variant) -> Verdict:
         verdict = Verdict(self._kernel.name, str(variant), self._conditions(), "checking")

@@ -1,6 +1,7 @@
 """The back end for Apple GPUs: our kernels where their check allows, else stock operations."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import mlx.core as mx
@@ -48,6 +49,16 @@ class MetalKernels(StockKernels):
     @property
     def on_gpu(self) -> bool:
         return True
+
+    @contextmanager
+    def even_if_slower(self) -> Iterator[None]:
+        for use in self._uses.values():
+            use.even_if_slower = True
+        try:
+            yield
+        finally:
+            for use in self._uses.values():
+                use.even_if_slower = False
 
     def new_store(self, window: int | None) -> KeyValueStore:
         return MetalStore(window, self._attention, self._uses[self._attention])

@@ -44,16 +44,20 @@ UNKNOWN_CONTEXT = 4096
 
 
 def load_model(
-    checkpoint: Checkpoint, bits: Bits, kernels: Kernels, report: Report
+    checkpoint: Checkpoint,
+    bits: Bits,
+    kernels: Kernels,
+    report: Report,
+    ignore_self_check: bool = False,
 ) -> LanguageModel:
     report(Stage("opening"), None)
     check_folder(checkpoint)
     model = None
     with contextlib.suppress(DamagedCopyError):
-        model = _load(checkpoint, bits, kernels, report)
+        model = _load(checkpoint, bits, kernels, report, ignore_self_check)
     if model is None:
         gc.collect()  # the damaged weights must leave memory before the new ones come
-        model = _load(checkpoint, bits, kernels, report)
+        model = _load(checkpoint, bits, kernels, report, ignore_self_check)
         model.problems += (Problem("copy_remade", name=checkpoint.name),)
     if model.tree_refusal is None and model.family not in TESTED_FAMILIES:
         model.problems += (Problem("untested_family", family=model.family),)
@@ -65,11 +69,14 @@ def load_model(
     return model
 
 
-def _load(checkpoint: Checkpoint, bits: Bits, kernels: Kernels, report: Report) -> LanguageModel:
+def _load(
+    checkpoint: Checkpoint, bits: Bits, kernels: Kernels, report: Report, override: bool
+) -> LanguageModel:
     try:
         with CopyCheck(checkpoint.name, report) as copy_check:
             opened = open_weights(checkpoint, bits, report, copy_check.start)
-            return _checked(_load_plain(checkpoint, opened, kernels, report), checkpoint, report)
+            plain = _load_plain(checkpoint, opened, kernels, report)
+            return _checked(plain, checkpoint, report, override)
     except self_check.NotFiniteError as error:
         raise damaged(checkpoint.name, "its weights give results that are not numbers") from error
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError, MemoryError) as error:
@@ -128,17 +135,20 @@ def _context_limit(opened: Opened) -> int:
     return UNKNOWN_CONTEXT
 
 
-def _checked(plain: LanguageModel, checkpoint: Checkpoint, report: Report) -> LanguageModel:
+def _checked(
+    plain: LanguageModel, checkpoint: Checkpoint, report: Report, override: bool
+) -> LanguageModel:
     kernels = plain.kernels
     if kernels.on_gpu or kernels.name != "stock":
-        return self_check.with_trees(plain, self_check.THOROUGH, report)
+        probes = [self_check.THOROUGH, *([self_check.LONG] if kernels.name == "metal" else [])]
+        return self_check.with_trees(plain, probes, report, override=override)
     # Stock MLX takes seconds a row on a CPU, so there the check is brief and a pass is remembered.
     key = digest(identity(checkpoint.path), plain.quantization, kernels.version, __version__)
     file = paths.cache_dir() / "self-checks" / f"{key}.json"
     stored = StoredJson(file, "self-check", 1, _parse_check)
     known = stored.load(log.info)
-    model = self_check.with_trees(plain, self_check.BRIEF, report, known)
-    if not known and model.self_check and model.tree_refusal is None:
+    model = self_check.with_trees(plain, [self_check.BRIEF], report, known, override)
+    if not known and model.self_check and model.self_check.passed:
         with contextlib.suppress(UserError):  # then the next load checks again
             stored.save(dataclasses.asdict(model.self_check))
     return model

@@ -2,12 +2,14 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import mlx.core as mx
 
-from app.engine.events import Problem, Stage
+from app.engine.events import Problem, Stage, can_be_overridden
 from app.engine.jobs import Report
 from app.engine.model.hooks import Subclasses
 from app.engine.model.language_model import Feed, LanguageModel, SelfCheck, has_experts
@@ -29,6 +31,7 @@ class Probe(NamedTuple):
     tree: Tree
     limit: float
     limit_with_experts: float  # rounding alone can send a row to other experts
+    every_kernel: bool = False  # also those that are slower than stock operations at this size
 
     @property
     def path(self) -> list[int]:
@@ -38,6 +41,9 @@ class Probe(NamedTuple):
 # On SmolLM2, a right pass scores up to 0.04 and a broken one 0.37 or more (BRIEF: 0.11 or more).
 THOROUGH = Probe(4, Tree((-1, 0, 1, 2, 0, 0, 3, 5)), 0.15, 0.25)
 BRIEF = Probe(1, Tree((-1, 0, 0)), 0.08, 0.15)  # for kernels on which a row takes seconds
+# Metal's attention kernel serves only longer histories. This comes on top of THOROUGH, since a long
+# history hides much of a wrong mask.
+LONG = THOROUGH._replace(history=64, every_kernel=True)
 
 
 class NotFiniteError(Exception):
@@ -45,23 +51,40 @@ class NotFiniteError(Exception):
 
 
 def with_trees(
-    plain: LanguageModel, probe: Probe, report: Report, known: SelfCheck | None = None
+    plain: LanguageModel,
+    probes: Sequence[Probe],
+    report: Report,
+    known: SelfCheck | None = None,
+    override: bool = False,
 ) -> LanguageModel:
-    """The model hooked for trees if it passes, or passed as `known`; else plain, with why."""
+    """The model hooked for trees if it passes, or passed as `known`; else plain, with why.
+
+    `override` hooks a model whose numbers are off, for when the limit is what is wrong.
+    """
     if known:
         return _hooked(plain, lambda _: known)
-    model = _hooked(plain, _Trial(plain, probe, 0, report).judge)
+    model = _hooked(plain, _judge(plain, probes, (0,), report))
     if model.self_check and not model.self_check.passed and has_experts(plain.module):
         # Rounding can tip a near-tie between two experts, which moves a row as far as a fault
         # would. A near-tie belongs to one text, so two other texts can outvote it.
-        trials = [_Trial(plain, probe, start, report) for start in OTHER_STARTS]
-        model = _hooked(
-            plain, lambda hooked: max((t.judge(hooked) for t in trials), key=lambda c: c.score)
-        )
+        model = _hooked(plain, _judge(plain, probes, OTHER_STARTS, report))
+    if override and (failed := model.self_check) and can_be_overridden(model.tree_refusal):
+        model = _hooked(plain, lambda _: failed, override=True)
+        model.problems += (Problem("self_check_ignored", score=failed.score, limit=failed.limit),)
     return model
 
 
-def _hooked(plain: LanguageModel, judge: Callable[[LanguageModel], SelfCheck]) -> LanguageModel:
+def _judge(
+    plain: LanguageModel, probes: Sequence[Probe], starts: Sequence[int], report: Report
+) -> Callable[[LanguageModel], SelfCheck]:
+    """Gives the worst result of these probes on these texts."""
+    trials = [_Trial(plain, probe, start, report) for probe in probes for start in starts]
+    return lambda hooked: max((t.judge(hooked) for t in trials), key=lambda check: check.score)
+
+
+def _hooked(
+    plain: LanguageModel, judge: Callable[[LanguageModel], SelfCheck], override: bool = False
+) -> LanguageModel:
     subclasses = Subclasses()
     check = None
     try:
@@ -69,7 +92,7 @@ def _hooked(plain: LanguageModel, judge: Callable[[LanguageModel], SelfCheck]) -
         hooked = dataclasses.replace(plain, runner=runner)
         check = judge(hooked)
         log.info("Self-check of %s: %s", plain.family, check)
-        if check.passed:
+        if check.passed or override:
             return dataclasses.replace(hooked, self_check=check)
         reason = "checking several tokens in one pass gives it other results than one at a time"
     except StructureError as error:
@@ -78,7 +101,8 @@ def _hooked(plain: LanguageModel, judge: Callable[[LanguageModel], SelfCheck]) -
         log.info("The tree pass of %s failed", plain.family, exc_info=True)
         reason = "its layers cannot check several tokens in one pass"
     subclasses.restore()
-    refusal = Problem("no_trees", cause=reason)
+    overridable = check is not None and math.isfinite(check.score)
+    refusal = Problem("no_trees", cause=reason, overridable=overridable)
     return dataclasses.replace(plain, tree_refusal=refusal, self_check=check, row_counts=(1,))
 
 
@@ -101,7 +125,8 @@ class _Trial:
     def judge(self, hooked: LanguageModel) -> SelfCheck:
         probe = self._probe
         limit = probe.limit_with_experts if has_experts(hooked.module) else probe.limit
-        return SelfCheck(self._distance(self._as_tree(hooked)), limit)
+        with hooked.kernels.even_if_slower() if probe.every_kernel else nullcontext():
+            return SelfCheck(self._distance(self._as_tree(hooked)), limit)
 
     def _one_at_a_time(self, model: LanguageModel) -> mx.array:
         state = model.new_state()

@@ -1,6 +1,7 @@
 """`Kernels` in stock MLX operations. The other back ends override what they speed up."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib.metadata import version
 
 import mlx.core as mx
@@ -42,6 +43,9 @@ class StockKernels:
         if self.on_gpu and not has_experts:
             return GPU_TILES
         return tuple(range(1, MAX_ROWS + 1))
+
+    def even_if_slower(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def prepare(self, model: nn.Module) -> None:
         """mlx-lm's own modules are the stock ones."""

@@ -248,7 +248,16 @@ class ModelControl(QObject):
                 offer = Offer(_("Download drafter"), fetch)
             self._notices.post(Note(text, offer=offer, topic=DRAFTER_TOPIC))
         if info.problems:
-            self._notices.post(Note("\n".join(map(wording.problem, info.problems)), topic=TOPIC))
+            text = "\n".join(map(wording.problem, info.problems))
+            self._notices.post(Note(text, offer=self._override_offer(info), topic=TOPIC))
+
+    def _override_offer(self, info: events.ModelInfo) -> Offer | None:
+        """The self-check's notice is the only place for this rare choice, and for undoing it."""
+        if events.can_be_overridden(info.tree_refusal):
+            return Offer(_("Use KFlash anyway"), partial(self.set_options, ignore_self_check=True))
+        if any(problem.code == "self_check_ignored" for problem in info.problems):
+            return Offer(_("Turn it off again"), partial(self.set_options, ignore_self_check=False))
+        return None
 
     @property
     def drafter_offer(self) -> Offer | None:

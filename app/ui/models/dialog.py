@@ -53,7 +53,7 @@ class LibraryDialog(QDialog):
         header = column(title, finder, spacing=14, margins=(24, 20, 24, 16))
         self.setLayout(column(header, styled(QWidget(), "rule"), self._page, spacing=0))
         self.setWindowTitle(_("Model Library"))
-        self.setMinimumSize(540, 420)
+        self.setMinimumSize(660, 420)
         self.resize(720, 720)
         finder.search_requested.connect(self.search)
         finder.search_ended.connect(library.search.clear)

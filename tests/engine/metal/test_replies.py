@@ -9,12 +9,13 @@ from mlx_lm.utils import load
 
 from app.engine import run_ahead
 from app.engine.events import FinalEvent, Finished, Loaded, Round, Started
-from app.engine.jobs import Generate, Load, Prompt
+from app.engine.jobs import Generate, Load, Prompt, Unload
+from app.engine.metal.attention import TreeAttention
 from app.engine.metal.kernels import MetalKernels
 from app.engine.options import ModelSpec, Sampling, Speculation
 from app.engine.worker import Worker
 from app.messages import Message
-from tests.engine.metal.stopwatches import kernels_win
+from tests.engine.metal.stopwatches import kernels_win, stock_wins
 from tests.engine.tiny_models import write_tiny_model
 
 QUESTION = (Message.of("user", "Long enough for the attention kernel: one two one two one two."),)
@@ -122,6 +123,26 @@ def test_trees_and_the_pipelined_loop_write_what_mlx_lm_would(
     passes_ahead.clear()
     mac.assert_greedy(mac.start(PLAIN))
     assert passes_ahead
+
+
+@pytest.mark.parametrize("wired_wrongly", [False, True])
+def test_the_self_check_runs_the_attention_kernel_even_where_it_is_slower(
+    mac, launches, monkeypatch, wired_wrongly
+):
+    def keys_for_values(kernel, queries, keys, values, *rest, launch=TreeAttention.__call__):
+        return launch(kernel, queries, keys, keys, *rest)
+
+    monkeypatch.setattr("app.engine.runtime.choose_kernels", lambda _: MetalKernels(stock_wins))
+    mac.load("qwen3")  # leaves the kernel's verdict, so the next launches are the self-check's
+    mac.events(mac.worker.submit(Unload()))
+    launches.clear()
+    if wired_wrongly:
+        monkeypatch.setattr(TreeAttention, "__call__", keys_for_values)
+    assert bool(mac.load("qwen3").tree_refusal) == wired_wrongly
+    assert "tree_attention" in launches
+    launches.clear()
+    mac.tokens(mac.start(TREES))
+    assert "tree_attention" not in launches
 
 
 def test_a_seed_gives_one_text_on_the_device_with_and_without_trees_and_on_the_host(

@@ -2,6 +2,7 @@ import mlx.core as mx
 import pytest
 
 from app import wording
+from app.engine.events import can_be_overridden
 from app.engine.kernels import choose_kernels
 from app.engine.model import self_check
 from app.engine.model.language_model import Feed
@@ -102,6 +103,27 @@ def test_a_broken_pass_is_refused(family, breakage, kernels, tmp_path, monkeypat
 
     monkeypatch.undo()
     assert load_model(checkpoint, "none", kernels(), quiet).tree_refusal is None
+
+
+@pytest.mark.parametrize("kernels", [StockKernels, Quick])
+def test_a_refusal_for_its_numbers_can_be_overridden_but_is_not_forgotten(
+    kernels, tmp_path, monkeypatch
+):
+    checkpoint = write_tiny_model("qwen3", tmp_path)
+    causal_mask(monkeypatch)
+    model = load_model(checkpoint, "none", kernels(), quiet, ignore_self_check=True)
+    assert (model.tree_refusal, model.self_check.passed) == (None, False)
+    assert ["failed its check" in wording.problem(each) for each in model.problems] == [True]
+    (output,) = model.verify([Feed(model.new_state(), mx.array([1, 2]), Tree.chain(2))])
+    assert output.logits.shape[0] == 2
+    assert can_be_overridden(load_model(checkpoint, "none", kernels(), quiet).tree_refusal)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "qwen3_5"])
+def test_an_unknown_structure_and_nan_cannot_be_overridden(family, tmp_path, monkeypatch):
+    not_a_number(monkeypatch)
+    model = load_model(write_tiny_model(family, tmp_path), "none", Quick(), quiet, True)
+    assert model.tree_refusal and not can_be_overridden(model.tree_refusal)
 
 
 @pytest.mark.parametrize("family", ["gpt2", "gemma2", "mamba", "falcon_h1"])

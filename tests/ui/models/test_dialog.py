@@ -195,7 +195,7 @@ def test_an_error_is_beside_the_field_and_offers_the_button(
     open_dialog, hub, library, qtbot, typed, refusal, words, button
 ):
     dialog = open_dialog()
-    dialog.resize(540, 420)
+    dialog.resize(660, 420)
     hub.refusal = refusal
     enter(qtbot, dialog, typed)
     qtbot.waitUntil(lambda: in_sight(dialog, words) is not None, timeout=PATIENCE_MS)
@@ -207,7 +207,7 @@ def test_an_error_is_beside_the_field_and_offers_the_button(
 
 def test_a_failed_download_is_scrolled_into_sight(open_dialog, hub, library, qtbot):
     dialog = open_dialog()
-    dialog.resize(540, 420)
+    dialog.resize(660, 420)
     hub.refusal = (503, {}, b"")
     library.download(LARGE)
     qtbot.waitUntil(lambda: in_sight(dialog, "error 503") is not None, timeout=PATIENCE_MS)

@@ -1,12 +1,14 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from app.engine.events import Progress, Stage
+from app.engine.events import Problem, Progress, Stage
 from app.engine.jobs import Load, Unload
 from app.settings import Settings, SettingsFile
 from app.ui.control.crash_guard import CrashGuard
+from tests.ui.window import scripted_worker
 from tests.ui.window.scripted_worker import ScriptedWorker
 
 
@@ -72,6 +74,24 @@ def test_trouble_with_a_model_offers_a_button_and_no_command(
     user = launch(make_model(model) if model[0].isupper() else model, drafter=drafter)
     user.find(button, user.window.page)
     assert not re.search(r"pull|kflash-chat|--|HF_|`", user.banners)
+
+
+def test_a_refusal_by_the_self_check_can_be_overridden_and_that_undone(
+    make_model, launch, monkeypatch
+):
+    def next_load_has(problem):
+        refusal = problem if problem.code == "no_trees" else None
+        info = replace(scripted_worker.INFO, tree_refusal=refusal, problems=(problem,))
+        monkeypatch.setattr(scripted_worker, "INFO", info)
+
+    next_load_has(Problem("no_trees", cause="its numbers differ", overridable=True))
+    user = launch(make_model("Alpha"))
+    user.wait_for_model()
+    next_load_has(Problem("self_check_ignored", score=0.2, limit=0.15))
+    user.click("Use KFlash anyway")
+    user.click("Turn it off again")
+    user.wait_for_model()
+    assert [job.spec.ignore_self_check for job in user.worker.of(Load)] == [False, True, False]
 
 
 def test_switching_unloading_and_waking(make_model, launch):
