@@ -1,6 +1,6 @@
 """Decoding speed on the prompts of `kflash-chat bench`, against ourselves and against llama.cpp.
 
-python -m benchmarks.speed [--parts greedy,sampled,fixed,useless,llama,long] [--tokens 64]
+python -m benchmarks.speed [--parts greedy,sampled,fixed,useless,llama,used,typed,long]
 
 The contenders write each reply side by side, a few tokens at a turn, because a shared machine's
 speed drifts from second to second. Every reply starts with no cached prefix and no text seen, and
@@ -8,17 +8,23 @@ each contender's budget starts from a warm-up on other text.
 """
 
 import argparse
+import copy
+import json
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import cycle
 from statistics import geometric_mean, mean
 from time import perf_counter
 from typing import TypeVar
+from unittest.mock import patch
 
 from app import paths
 from app.bench.prompts import shipped_prompts
 from app.engine.budget.budget import Budget
 from app.engine.chip import chip_name
 from app.engine.drafters.draft_model import DraftModel, DraftModelState
+from app.engine.drafters.memory import Memory
 from app.engine.drafters.protocol import Candidates, TokenPath
 from app.engine.events import Event, Finished, Round, Started
 from app.engine.generation import Request
@@ -26,9 +32,11 @@ from app.engine.jobs import Generate, Prompt
 from app.engine.kernels import choose_kernels
 from app.engine.model.loading import load_model
 from app.engine.options import Checkpoint, Sampling, Speculation
+from app.engine.picking.grammar import Masks
 from app.engine.scheduler import Scheduler
 from app.messages import Message
 from app.models.resolve import find_model
+from benchmarks.speed_prompts import TYPED, UNRELATED
 
 E = TypeVar("E", bound=Event)
 # Takes a prompt and a length. Yields the tokens written so far: 0 once the prompt is read.
@@ -37,7 +45,8 @@ Writer = Callable[[str, int], Iterator[int]]
 OFF, ON = Speculation(enabled=False), Speculation()
 WARM_UP = "Describe how a bicycle pump works, then write a Python class that models one."
 TOKENS_A_TURN = 8
-PARTS = "greedy,sampled,fixed,useless,llama,long"
+USE_TOKENS = 10_000
+PARTS = "greedy,sampled,fixed,useless,llama,used,typed,long"
 
 
 class UselessState(DraftModelState):
@@ -59,13 +68,18 @@ class Contender:
     sampling: Sampling = field(default_factory=Sampling)
     events: list[Event] = field(default_factory=list)  # of the latest reply
     chat: tuple[Message, ...] = ()  # comes before each prompt, and stays cached
+    memory: Memory = field(default_factory=Memory)  # each reply starts from a copy
+    schema: str | None = None
 
     def write(self, text: str, tokens: int) -> Iterator[int]:
+        self.scheduler.cancel_all()  # a typed reply may still owe its end token
         if not self.chat:
             self.scheduler.forget_text()
+            self.scheduler.memory = copy.deepcopy(self.memory)
         self.events = []
         prompt = Prompt((*self.chat, Message.of("user", text)))
-        job = Generate(prompt, self.sampling, self.speculation, tokens, ignore_eos=True)
+        job = Generate(prompt, self.sampling, self.speculation, tokens, schema=self.schema)
+        job = replace(job, ignore_eos=not self.schema)
         self.scheduler.start(Request(0, job, self.events.append))
         (reply,) = self.scheduler.replies
         while reply.unread:
@@ -99,7 +113,23 @@ def our_contenders(base: Scheduler, draft: DraftModel, parts: list[str]) -> dict
     if "useless" in parts:
         useless = UselessDrafter(draft.model, draft.vocab_size)
         ours["useless drafter"] = Contender(Scheduler(base.model, useless), ON)
+    if "used" in parts:
+        ours["tree, after use"] = replace(fresh(ON), memory=memory_after_use(base))
     return {name: contender.warmed() for name, contender in ours.items()}
+
+
+def memory_after_use(base: Scheduler) -> Memory:
+    """What recycling keeps from 10,000 tokens of sampled chat about other things."""
+    scheduler, written = base.scratch(Budget()), 0
+    for seed, text in enumerate(cycle(UNRELATED)):
+        events: list[Event] = []
+        prompt, length = Prompt((Message.of("user", text),)), min(300, USE_TOKENS - written)
+        job = Generate(prompt, Sampling(0.7, seed=seed), ON, length)
+        scheduler.run([Request(0, job, events.append)])
+        written += len(of(Finished, events)[0].token_ids)
+        if written >= USE_TOKENS:
+            break
+    return scheduler.memory
 
 
 def llama_writers(base: Scheduler, target: Checkpoint, drafter: Checkpoint) -> dict[str, Writer]:
@@ -202,6 +232,51 @@ def long_context(base: Scheduler, tokens: int) -> None:
         )
 
 
+def typed_output(base: Scheduler) -> None:
+    """Whole replies under a schema. An untimed one first finds their length."""
+    off, on = (Contender(base.scratch(Budget()), how).warmed() for how in (OFF, ON))
+    gains, spent = [], Counter[str]()
+
+    def timed(method: Callable[..., object]) -> Callable[..., object]:
+        def call(*arguments: object) -> object:
+            began = perf_counter()
+            result = method(*arguments)
+            spent["masks"] += 1000 * (perf_counter() - began)
+            return result
+
+        return call
+
+    for name, (text, schema) in TYPED.items():
+        off.schema = on.schema = json.dumps(schema)
+        *_, tokens = off.write(text, 256)
+        speeds = side_by_side({"off": off.write, "on": on.write}, text, tokens)
+        gains.append(speeds["on"] / speeds["off"])
+        print(f"{name:<18} {tokens:3} tokens; off {speeds['off']:.1f} tok/s, on {gains[-1]:.2f}x")
+        methods = {each: timed(getattr(Masks, each)) for each in ("after", "candidates", "take")}
+        with patch.multiple(Masks, **methods):
+            list(on.write(text, 256))
+        spent["rounds"] += sum(r.draft_ms + r.verify_ms + r.commit_ms for r in of(Round, on.events))
+    share = spent["masks"] / spent["rounds"]
+    print(f"typed output: {geometric_mean(gains):.2f}x; masks take {share:.1%} of a round")
+
+
+def waiting_prompt(base: Scheduler) -> None:
+    """A short request arrives just after one with a prompt of 4,000 tokens."""
+    scheduler, ended = base.scratch(Budget()), {}
+
+    def post(event: Event) -> None:
+        if isinstance(event, Finished):
+            ended[event.job] = perf_counter() - began
+
+    began = perf_counter()
+    for job, text in enumerate((long_text(base, 4000), "Name three rivers.")):
+        prompt = Prompt((Message.of("user", text),))
+        scheduler.start(Request(job, Generate(prompt, max_tokens=32, ignore_eos=True), post))
+        scheduler.step()
+    scheduler.run([])
+    print(f"a short request beside a long prompt: {ended[1]:.1f} s against {ended[0]:.1f} s")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
@@ -216,10 +291,13 @@ def main() -> None:
     base = Scheduler(model, draft)
     print(f"{target.name} at 4 bits with {drafter.name}; {chip_name()}, {kernels.name}")
     ours = our_contenders(base, draft, options.parts)
-    if set(options.parts) - {"long"}:
+    if set(options.parts) - {"typed", "long"}:
         theirs = llama_writers(base, target, drafter) if "llama" in options.parts else {}
         race(ours, theirs, options.tokens)
+    if "typed" in options.parts:
+        typed_output(base)
     if "long" in options.parts:
+        waiting_prompt(base)
         long_context(base, options.tokens)
 
 
