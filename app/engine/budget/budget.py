@@ -23,6 +23,7 @@ from app.stored import StoredJson
 FORMAT_VERSION = 2
 _IDLE_KEPT = math.exp(-FADE_ROUNDS / 200)  # of a drafter's record, so that it is tried again
 _DRAFTER_OPTIMISM = 1.0  # standard deviations added to a drafter's reliability
+_GAIN_OPTIMISM = 0.35  # the same, roughly, for what its passes gain
 
 
 @dataclass
@@ -37,6 +38,11 @@ class Average:
     @property
     def value(self) -> float:
         return (self.guess * self.guess_weight + self.total) / (self.guess_weight + self.weight)
+
+    @property
+    def hopeful(self) -> float:
+        """Higher where little has been observed, so that a few bad draws do not end the trials."""
+        return self.value + _GAIN_OPTIMISM * self.guess / math.sqrt(self.guess_weight + self.weight)
 
     def add(self, total: float, weight: float = 1.0) -> None:
         self.fade(0.95)
@@ -65,6 +71,7 @@ class Budget:
 
     def begin_reply(self, replies: int = 1) -> None:
         """The last reply's speed says little about the next one's, or about a batch's."""
+        self.calibration.expect_change()
         self._replies = replies
         self._pace = Average(1.5 * replies, 2.0)  # tokens for each plain pass of time
         self._recent_rows = 1.0
@@ -102,7 +109,7 @@ class Budget:
         extends it. `unread` is this round's share of the tokens that the drafter must read first.
         """
         level = min(level, 1)
-        gain = self._gains[level].value * chance * fit.reliability(_DRAFTER_OPTIMISM)
+        gain = self._gains[level].hopeful * chance * fit.reliability(_DRAFTER_OPTIMISM)
         time = self._pass_times[level].value + unread * self._reading_time.value
         return gain > self._worth_of_a_pass * time
 

@@ -22,6 +22,7 @@ FADE_ROUNDS = 16  # fits drift in steps of this many rounds, which saves time
 DEEPEST = 8  # deeper nodes share this depth's fit
 _KEPT = math.exp(-FADE_ROUNDS / 1000)
 _ALPHA_VARIANCE, _BETA_VARIANCE = 2.0, 0.1
+_CHANGE = 0.05  # the share of its first doubt that alpha gets back with each reply
 _SURE_GUESS = 3.0  # q / rest for q = 0.75, a working drafter's usual first choice
 
 
@@ -110,6 +111,12 @@ class Calibration:
         """Counts a node whose parent was accepted."""
         totals = self._scores[node.source, min(node.depth, DEEPEST), sampled]
         totals[:] = totals[0] + 1, totals[1] + node.p, totals[2] + accepted
+
+    def expect_change(self) -> None:
+        """A new reply may be another kind of text, so its first picks count for more."""
+        for fits in self._fits.values():
+            for fit in fits:
+                fit.alpha_variance += _CHANGE * max(_ALPHA_VARIANCE - fit.alpha_variance, 0.0)
 
     def fade(self) -> None:
         for fits in self._fits.values():

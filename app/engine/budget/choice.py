@@ -37,6 +37,11 @@ class Prices:
         """Trees of a fixed size can add up to more rows than the budget ever chooses."""
         return self.costs[rows - 1] if rows <= MAX_ROWS else self.costs[-1] * rows / MAX_ROWS
 
+    def row_cost(self, rows: int) -> float:
+        """Milliseconds for each row beyond these, at the size where they come cheapest."""
+        base, wider = self.cost(rows), [n for n in self.row_counts if n > rows] or [rows + 1]
+        return max(0.0, min((self.cost(n) - base) / (n - rows) for n in wider))
+
     def best(self, chances: Sequence[float], given: int, hopeful: bool = True) -> tuple[int, float]:
         """How many of these falling chances to add to `given` rows, and the score that adds."""
         if given >= MAX_ROWS:

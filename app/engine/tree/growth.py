@@ -28,6 +28,7 @@ def grow(
     for level in range(_MAX_PASSES):
         # One row past the choice, since a pass may make that row worth verifying.
         paths, chance = drafter.frontier(tree.ends(rows + 1))
+        chance = _net(chance, 0.0 if fixed_rows else _row_price(tree, rows, prices))
         unread = drafter.unread / min(rounds_left, _PAYBACK_ROUNDS)
         pays = budget.drafter_pays(level, chance, fit, unread)
         if not paths or not (pays or (fixed_rows and not level)):
@@ -46,6 +47,17 @@ def grow(
         before, (rows, score) = score, _weigh(tree, prices, fixed_rows)
         time = (clock() - began) / prices.plain_ms
         budget.observe_drafter(level, chance, fit, score - before, time, read)
+
+
+def _row_price(tree: DraftTree, rows: int, prices: Prices) -> float:
+    """What a new guess must be worth: one more row, or the place of the least likely one."""
+    displaced = tree.nodes[rows - 1].path_p
+    return min(displaced, prices.rate * prices.row_cost(rows * prices.replies))
+
+
+def _net(chance: float, price: float) -> float:
+    """What is left of a chance once the row is paid for, averaged over guesses of every q."""
+    return (chance - price) ** 2 / chance if chance > price else 0.0
 
 
 def _weigh(tree: DraftTree, prices: Prices, fixed_rows: int | None) -> tuple[int, float]:

@@ -65,9 +65,11 @@ def test_it_comes_close_to_a_chooser_that_knows_the_truth(model, full, start):
 
 def test_the_choice_comes_back_within_the_reply_in_which_bursts_end(model):
     scenario = Scenario("fast cpu", "easy", tokens=2400)
-    _, (events,) = simulate(model, scenario, Time(1, range(20, 250)))
-    calm, late = rounds_of(events)[5:20], rounds_of(events)[300:]
-    assert fmean(r.rows for r in late) == pytest.approx(fmean(r.rows for r in calm), rel=0.25)
+    calm, late = (
+        fmean(r.rows for r in rounds_of(simulate(model, scenario, Time(1, bursts))[1][0])[300:])
+        for bursts in (range(0), range(20, 250))
+    )
+    assert late == pytest.approx(calm, rel=0.15)
 
 
 @pytest.mark.parametrize("growth", [2.0, 1e4], ids=["within the bounds", "far past them"])
