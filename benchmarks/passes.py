@@ -96,7 +96,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--bits", default="4", choices=["auto", "4", "8", "none"])
-    parser.add_argument("--rows", type=numbers, default=[1, 2, 4, 8, 16, 32])
+    parser.add_argument("--rows", type=numbers, default=[1, 2, 4, 6, 8, 12, 16, 32])
     parser.add_argument("--contexts", type=numbers, default=[128, 1024, 4096])
     parser.add_argument("--repeats", type=int, default=9)
     parser.add_argument("--stock", action="store_true", help="time stock mlx-lm too (slow)")
@@ -137,11 +137,11 @@ def main() -> None:
         fill(model, other, state.length)
     one_row = partial(run_pass, model, [state], 1)
     batched = partial(run_pass, model, [state, *others], 1)
-    one, four, batch = medians(
-        [one_row, partial(run_pass, model, [state], 4), batched], 3 * options.repeats
-    )
+    trees = [partial(run_pass, model, [state], rows) for rows in (4, 8)]
+    one, four, eight, batch = medians([one_row, *trees, batched], 3 * options.repeats)
     cost, bandwidth = beside_memory_reads(one_row, 3 * options.repeats)
-    print(f"at {state.length} tokens: 1 row {1e3 * one:.1f} ms; 4 rows {four / one:.2f}x that")
+    print(f"at {state.length} tokens: 1 row {1e3 * one:.1f} ms")
+    print(f"4 rows cost {four / one:.2f}x that, and 8 rows {eight / one:.2f}x")
     print(f"{MAX_BATCH} replies in one pass: {MAX_BATCH * one / batch:.2f}x the tokens a second")
     print(
         f"memory reads {bandwidth / 1e9:.1f} GB/s; "
