@@ -21,12 +21,12 @@ def run_beside(user, *commands):
 def write_beside_others(user, source):
     user.send("Hello")
     watch_it_write(user)
+    assert is_writing(user)
     user.window.showMinimized()
     ask = ["ask", "Hello", "--max-tokens", "16", "--bits", "none"]  # the window's own budget file
     _, imported, exported, answer = run_beside(user, [], ["import", source], ["export"], ask)
     user.until(lambda: user.window.isActiveWindow() and not user.window.isMinimized())
-    assert is_writing(user)
-    stop(user)
+    stop(user)  # unless the reply has filled the context by now
     assert not user.banners
     tell([user.messages, imported, exported, answer])
 

@@ -91,8 +91,8 @@ def find_vision(
     source = Source(checkpoint.path, config, tokenizer, kernels, may_quantize=bits != "none")
     try:
         return Vision(kind(source), checkpoint.name)
-    except (LookupError, ValueError, TypeError, ArithmeticError):
-        log.info("The tower of %s is not of a known kind", checkpoint.name, exc_info=True)
+    except (LookupError, ValueError, TypeError, ArithmeticError) as error:
+        log.info("The tower of %s is not of a known kind: %r", checkpoint.name, error)
         return None
 
 
