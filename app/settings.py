@@ -14,12 +14,27 @@ from pydantic import TypeAdapter
 
 from app import paths
 from app.engine.options import Bits, KernelChoice, Sampling, Speculation, check_range
+from app.errors import UserError
 from app.stored import BAD_CONTENT, json_checksum, save_json, write_atomically
 
 FORMAT_VERSION = 1
 DEFAULT_PORT = 8990
 
 ThemeMode = Literal["system", "light", "dark"]
+
+_ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([a-z0-9._-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?/?")
+_USUAL_PORTS = {"http": ":80", "https": ":443"}
+
+
+def parse_origin(text: str) -> str:
+    """A web page's origin, as a browser sends it. Raises UserError."""
+    if not (found := _ORIGIN.fullmatch(text.strip().lower())):
+        raise UserError(
+            f"“{text:.80}” is not the address of one site. "
+            "Write it with no path, as in http://localhost:3000."
+        )
+    scheme, host, port = found.groups("")
+    return f"{scheme}://{host}{'' if port == _USUAL_PORTS.get(scheme) else port}"
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,10 @@ CLIENTS = 6  # more than a batch holds, so that some requests queue
 TOPICS = ["rain", "sorting", "bread", "primes", "Rome", "cats", "tides", "chess", "jazz", "glass"]
 # Each kind of request, with its share of the mix and the status that it should get.
 KINDS = {
-    "whole": (30, 200),
-    "streamed": (30, 200),
+    "whole": (22, 200),
+    "streamed": (22, 200),
+    "tool call": (8, 200),
+    "typed": (8, 200),
     "left mid-stream": (12, 200),
     "left while waiting": (8, None),
     "malformed": (8, 400),
@@ -43,6 +45,13 @@ def body_of(kind: str, rng: random.Random) -> bytes:
         "stream": kind in ("streamed", "left mid-stream"),
         "n": 2 if kind == "unsupported" else 1,
     }
+    # A new schema each time, so that whatever is kept for one would pile up.
+    schema = {"properties": {f"fact_{rng.randrange(10**6)}": {"type": "string"}}}
+    if kind == "typed":
+        body["response_format"] = {"type": "json_schema", "json_schema": {"schema": schema}}
+    elif kind == "tool call":
+        body["tools"] = [{"type": "function", "function": {"name": "note", "parameters": schema}}]
+        body["tool_choice"] = "required"
     data = json.dumps(body).encode()
     return data[: rng.randrange(len(data))] if kind == "malformed" else data
 

@@ -1,1 +1,1 @@
-"""The loaded model, offered to other programs on this machine in OpenAI's format."""
+"""The loaded model, offered to programs on this machine in OpenAI's and Anthropic's formats."""

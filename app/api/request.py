@@ -1,37 +1,25 @@
-"""From the body of a chat completion request to the worker's job."""
+"""What a client asks for, whichever route it came by, and the worker's job for it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
-from http import HTTPStatus
-from typing import Annotated, Any, ClassVar, Literal
+import base64
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PositiveInt,
-    ValidationError,
-    model_validator,
-)
-from pydantic_core import PydanticCustomError, from_json
-
-from app.api.errors import ApiError
+from app.api.errors import refusal
 from app.engine.jobs import Generate, Prompt
-from app.engine.options import Effort, Sampling
-from app.engine.text.splitting import split
-from app.messages import Message, Part, Reasoning, Text
+from app.engine.options import Sampling
+from app.messages import Image, Message, Text, Tool, ToolCall, ToolResult
 
-Neutral = Mapping[str, tuple[object, ...]]
+NO_LIMIT = -1
 
-_UNSUPPORTED = "unsupported_parameter"
-_SAMPLING_FIELDS = {each.name for each in fields(Sampling)}
 _NO_PENALTIES: dict[str, Any] = {
     "repetition_penalty": 1,
     "presence_penalty": 0,
     "frequency_penalty": 0,
 }
-_ENOUGH_TOKENS = 10_000_000  # clients send the largest integer to mean no limit
+_ENOUGH_TOKENS = 10_000_000  # clients also send the largest integer to mean no limit
 
 
 @dataclass(frozen=True)
@@ -54,153 +42,82 @@ class Served:
         return replace(usual, **(_NO_PENALTIES if named.keys() - {"seed"} else {}) | named)
 
 
-def _unsupported(what: str) -> PydanticCustomError:
-    return PydanticCustomError(_UNSUPPORTED, "{what} is not supported", {"what": what})
+class ToolChoice(NamedTuple):
+    mode: Literal["auto", "none", "required"] = "auto"
+    names: tuple[str, ...] = ()  # only these tools may be called; empty for all
+    parallel: bool = True
 
 
-class _Object(BaseModel):
-    """Refuses what it does not know, so that nothing is silently ignored. Null means absent."""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    # Features that we lack, with the values that ask for none of them.
-    neutral: ClassVar[Neutral] = {}
-    # Labels and hints that are no part of what is asked.
-    inert: ClassVar[tuple[str, ...]] = ()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_what_asks_for_nothing(cls, data: object) -> object:
-        if not isinstance(data, dict):
-            raise PydanticCustomError("object_type", "Input should be a JSON object")
-        return {
-            key: value
-            for key, value in data.items()
-            if not (value is None or key in cls.inert or value in cls.neutral.get(key, ()))
-        }
-
-
-def _join_parts(content: object) -> object:
-    if not isinstance(content, list):
-        return content
-    texts = []
-    for part in content:
-        if isinstance(part, dict) and part.get("type", "text") != "text":
-            raise _unsupported(f"Content of type {part['type']!r:.40}")
-        if not isinstance(part, dict) or not isinstance(part.get("text"), str):
-            raise PydanticCustomError("text_part", "Each part should have a string named text")
-        texts.append(part["text"])
-    return "\n".join(texts)
-
-
-def _refuse_tool_roles(role: object) -> object:
-    if role in ("tool", "function"):
-        raise _unsupported("Tool calling")
-    return "system" if role == "developer" else role
-
-
-def _as_list(stop: object) -> object:
-    return [stop] if isinstance(stop, str) else stop
-
-
-class ChatMessage(_Object):
-    neutral: ClassVar[Neutral] = {"tool_calls": ([],), "annotations": ([],)}
-    inert = ("name",)
-
-    role: Annotated[Literal["system", "user", "assistant"], BeforeValidator(_refuse_tool_roles)]
-    content: Annotated[str, BeforeValidator(_join_parts)]
-    reasoning_content: str = ""
-
-    def to_message(self) -> Message:
-        if self.role != "assistant":
-            return Message(self.role, (Text(self.content),))
-        # Some clients send the reasoning back inside the content, with its tags.
-        parts: tuple[Part, ...] = split(self.content) or (Text(""),)
-        if self.reasoning_content:
-            parts = (Reasoning(self.reasoning_content), Text(self.content))
-        return Message(self.role, parts)
-
-
-class StreamOptions(_Object):
-    neutral: ClassVar[Neutral] = {"include_obfuscation": (False,)}
-
-    include_usage: bool = False
-
-
-class ChatRequest(_Object):
-    neutral: ClassVar[Neutral] = {
-        "function_call": ("none", "auto"),
-        "functions": ([],),
-        "logit_bias": ({},),
-        "logprobs": (False,),
-        "modalities": (["text"],),
-        "n": (1,),
-        "parallel_tool_calls": (False, True),
-        "response_format": ({"type": "text"},),
-        "store": (False,),
-        "tool_choice": ("none", "auto"),
-        "tools": ([],),
-        "top_logprobs": (0,),
-    }
-    inert = ("metadata", "prompt_cache_key", "safety_identifier", "service_tier", "user")
-
-    model: str = ""  # there is one, and the answer names it
-    messages: list[ChatMessage] = Field(min_length=1, fail_fast=True)
-    stream: bool = False
-    stream_options: StreamOptions = StreamOptions()
-    max_tokens: PositiveInt | None = None
-    max_completion_tokens: PositiveInt | None = None
-    stop: Annotated[
-        list[Annotated[str, Field(min_length=1, max_length=1000)]],
-        Field(max_length=64),
-        BeforeValidator(_as_list),
-    ] = []
-    reasoning_effort: Effort | None = None
-    temperature: float | None = None
-    top_p: float | None = None
-    top_k: int | None = None
-    min_p: float | None = None
-    repetition_penalty: float | None = None
-    presence_penalty: float | None = None
-    frequency_penalty: float | None = None
-    seed: int | None = None
+@dataclass(frozen=True)
+class ApiRequest:
+    prompt: Prompt
+    sampling: Mapping[str, Any]  # the values that it names
+    max_tokens: int | None = None  # None: the server's own limit
+    stop: Sequence[str] = ()
+    schema: Mapping[str, Any] | None = None
+    tool_choice: ToolChoice = ToolChoice()  # noqa: RUF009 - a tuple cannot change
 
     def to_job(self, served: Served) -> Generate:
         """Raises UserError for a value out of range."""
-        messages = tuple(message.to_message() for message in self.messages)
-        if served.system_prompt and messages[0].role != "system":
+        messages, choice = self.prompt.messages, self.tool_choice
+        if served.system_prompt and messages and messages[0].role != "system":
             messages = (Message.of("system", served.system_prompt), *messages)
-        effort = self.reasoning_effort
-        thinking = effort != "none" if effort else served.thinking
-        chosen = self.model_dump(include=_SAMPLING_FIELDS, exclude_none=True)
-        limit = self.max_completion_tokens or self.max_tokens or served.max_tokens
+        thinking = served.thinking if self.prompt.thinking is None else self.prompt.thinking
+        callable_tools = self._callable_tools()
+        is_required = choice.mode == "required"
+        # A required call is enforced, so the prompt can keep every tool and its cache stays useful.
+        offered = self.prompt.tools if is_required else callable_tools
+        limit = self.max_tokens or served.max_tokens or NO_LIMIT
         return Generate(
-            Prompt(messages, thinking, effort),
-            served.sampling_for(thinking, chosen),
-            max_tokens=limit and min(limit, _ENOUGH_TOKENS),
+            replace(self.prompt, messages=messages, thinking=thinking, tools=offered),
+            served.sampling_for(thinking, self.sampling),
+            max_tokens=None if limit == NO_LIMIT else min(limit, _ENOUGH_TOKENS),
             stop=tuple(self.stop),
             ignore_eos=served.ignore_eos,
+            schema=None if self.schema is None else json.dumps(self.schema),
+            required_tools=tuple(tool.name for tool in callable_tools if is_required),
+            parallel_calls=choice.parallel,
         )
 
+    def _callable_tools(self) -> tuple[Tool, ...]:
+        tools, (mode, chosen, _) = self.prompt.tools, self.tool_choice
+        names = Counter(tool.name for tool in tools)
+        if twice := [name for name, count in names.items() if count > 1]:
+            raise refusal(f"Two tools are named {twice[0]}. Rename one.", "tools")
+        if unknown := [name for name in chosen if name not in names]:
+            raise refusal(f"No tool is named {unknown[0]}. Add it to 'tools'.", "tool_choice")
+        if mode == "required" and not tools:
+            raise refusal("A call is required, but there are no tools. Add one.", "tool_choice")
+        return tuple(t for t in tools if mode != "none" and (t.name in chosen or not chosen))
 
-def parse_request(body: bytes) -> ChatRequest:
+
+def tool_result(call_id: str, text: str, failed: bool = False) -> Message:
+    """For `as_turns`, which puts it into the turn that made the call."""
+    return Message("assistant", (ToolResult(call_id, "", text, failed),))
+
+
+def as_turns(messages: Iterable[Message], param: str) -> tuple[Message, ...]:
+    """Clients send a turn with tools as several messages. The engine takes it as one."""
+    turns: list[Message] = []
+    for message in messages:
+        last = turns[-1] if turns and turns[-1].role == message.role == "assistant" else None
+        for result in message.each(ToolResult):
+            if not (last and result.call_id in (call.id for call in last.each(ToolCall))):
+                cause = f"The tool result {result.call_id!r:.80} follows no call with that id."
+                raise refusal(f"{cause} Send the assistant's call before it.", param)
+        if last and (last.uses_tools or message.uses_tools or not last.each(Text)):
+            turns[-1] = Message("assistant", last.parts + message.parts)
+        else:
+            turns.append(message)
+    return tuple(turns)
+
+
+def image_of(media_type: str, encoded: str) -> Image:
+    """Every picture that reaches the API is decoded here. Raises ValueError."""
+    if not media_type.startswith("image/"):
+        raise ValueError(f"{media_type!r:.40} is not a type of picture")
     try:
-        data = from_json(body, allow_inf_nan=False)
+        data = base64.b64decode("".join(encoded.split()), validate=True)
     except ValueError as error:
-        raise ApiError(HTTPStatus.BAD_REQUEST, f"The body is not valid JSON: {error}.") from error
-    try:
-        return ChatRequest.model_validate(data)
-    except ValidationError as error:
-        # A message that calls a tool lacks content too, but the tool is the cause.
-        raise _explain(min(error.errors(), key=lambda e: e["type"] == "missing")) from error
-
-
-def _explain(problem: Mapping[str, Any]) -> ApiError:
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step:.60}" for step in problem["loc"])
-    param = "".join(steps).removeprefix(".") or None
-    if problem["type"] == "extra_forbidden":
-        what = "This value of" if problem["loc"][-1] in ChatRequest.neutral else "The parameter"
-        message = f"{what} '{param}' is not supported. Leave it out."
-        return ApiError(HTTPStatus.BAD_REQUEST, message, _UNSUPPORTED, param)
-    code = _UNSUPPORTED if problem["type"] == _UNSUPPORTED else None
-    return ApiError(HTTPStatus.BAD_REQUEST, f"{param or 'body'}: {problem['msg']}.", code, param)
+        raise ValueError("The picture is not valid base 64") from error
+    return Image("picture", media_type, data)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from app.api.access import refuse_web_pages, require_key
+from app.api.access import Access
 from app.api.errors import MAX_BODY_MB, shape_errors
 from app.api.request import Served
 from app.api.routes import Routes
@@ -38,13 +38,13 @@ class ApiServer:
         """What a client takes as its base URL; None while stopped."""
         return f"http://{_ADDRESS}:{self._runner.addresses[0][1]}/v1" if self._runner else None
 
-    async def start(self, port: int, key: str = "") -> None:
+    async def start(self, port: int, key: str = "", origins: tuple[str, ...] = ()) -> None:
         """Port 0 takes a free one. A running server restarts. Raises UserError."""
         async with self._switching:
             await self._stop()
             listener = _listen(port)
             runner = web.AppRunner(
-                self._application(key),
+                self._application(Access(key, origins)),
                 handler_cancellation=True,
                 shutdown_timeout=_GOODBYE_SECONDS,
                 access_log=None,
@@ -63,11 +63,11 @@ class ApiServer:
             self._routes.cancel_replies()
             await runner.cleanup()
 
-    def _application(self, key: str) -> web.Application:
-        checks = [refuse_web_pages, require_key(key)] if key.strip() else [refuse_web_pages]
+    def _application(self, access: Access) -> web.Application:
         application = web.Application(
-            middlewares=[shape_errors, *checks], client_max_size=MAX_BODY_MB * 2**20
+            middlewares=[shape_errors, access.check], client_max_size=MAX_BODY_MB * 2**20
         )
+        application.on_response_prepare.append(access.let_page_read)
         application.add_routes(self._routes.table())
         return application
 

@@ -13,7 +13,7 @@ from app.cli.status import Status
 from app.engine.events import Event, Notice
 from app.errors import UserError
 from app.models.defaults import model_defaults
-from app.settings import Settings, SettingsFile
+from app.settings import Settings, SettingsFile, parse_origin
 
 if TYPE_CHECKING:
     from app.api.server import ApiServer
@@ -33,8 +33,16 @@ def command(
             help="The key that clients must send. Default: the one in settings, if any.",
         ),
     ] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ORIGIN",
+            help="Let web pages of this origin call the API, such as http://localhost:3000. "
+            "Repeatable. Default: those in settings, if any.",
+        ),
+    ] = None,
 ) -> None:
-    """Offer the model to programs on this machine, through OpenAI's API."""
+    """Offer the model to programs on this machine, through OpenAI's and Anthropic's APIs."""
     from app.api.server import ApiServer, Served, check_port
 
     status = Status()
@@ -46,6 +54,7 @@ def command(
             "Correct it there or in Settings, or give one with --api-key."
         )
     port = settings.api_port if port is None else port
+    origins = tuple(map(parse_origin, allow_origin)) if allow_origin else settings.api_origins
     check_port(port)  # now, and not after a minute of loading
 
     def tell(event: Event) -> None:
@@ -69,13 +78,16 @@ def command(
         )
         engine.worker.subscribe(tell)
         key = settings.api_key if api_key is None else api_key
-        asyncio.run(_serve(ApiServer(engine.worker, lambda: served), served.name, port, key))
+        server = ApiServer(engine.worker, lambda: served)
+        asyncio.run(_serve(server, served.name, port, key, origins))
 
 
-async def _serve(server: "ApiServer", model: str, port: int, key: str) -> None:
+async def _serve(
+    server: "ApiServer", model: str, port: int, key: str, origins: tuple[str, ...]
+) -> None:
     stopped = asyncio.Event()
     interrupts.call_on_signal(partial(asyncio.get_running_loop().call_soon_threadsafe, stopped.set))
-    await server.start(port, key)
+    await server.start(port, key, origins)
     try:
         typer.echo(server.url)
         typer.echo(f"Serving {model}. Press Ctrl-C to stop.", err=True)

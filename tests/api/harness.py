@@ -6,18 +6,43 @@ import json
 import queue
 import threading
 from contextlib import contextmanager
+from functools import cached_property
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
+import anthropic
+import mlx.core as mx
 import openai
 
 from app.api.server import ApiServer, Served
 from app.engine.events import FinalEvent, Loaded
 from app.engine.jobs import Load, Task
-from app.engine.options import ModelSpec, Sampling
+from app.engine.options import ModelSpec, Sampling, Speculation
 from app.engine.worker import Worker
 
 PATIENCE = 60  # seconds; only a failing test waits this long
 HELLO = [{"role": "user", "content": "Hello"}]
+# One red pixel.
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
+CITY = {
+    "type": "object",
+    "properties": {"city": {"enum": ["Oslo", "Rome"]}},
+    "required": ["city"],
+    "additionalProperties": False,
+}
+THOUGHT = "<think>\nTwo cities.\n</think>\n\n"
+
+
+def call_of(city, name="weather"):
+    return f'<tool_call>\n{{"name": "{name}", "arguments": {{"city": "{city}"}}}}\n</tool_call>'
+
+
+TWO_CALLS = f"{THOUGHT}I will look.{call_of('Oslo')}\n{call_of('Rome')}"
+# How the scripted engine's template shows that step, and the results "Cold" and "Warm".
+TWO_RESULTS = (
+    f"assistant\nTwo cities.|I will look.{call_of('Oslo')}\n{call_of('Rome')}<|im_end|>\n"
+    "<|im_start|>tool\nCold<|im_end|>\n<|im_start|>tool\nWarm<|im_end|>\n<|im_start|>assistant\n"
+)
 
 
 class Journal:
@@ -67,23 +92,55 @@ class Engine:
             release.set()
 
 
+class ScriptedEngine(Engine):
+    """The real engine, with a model that wants to write `wish` and to stop."""
+
+    def __init__(self, checkpoint):
+        super().__init__(checkpoint)
+        self.wish = ""
+        self.job = self.prompt = None  # the latest reply's
+        self.worker.set_speculation(Speculation(enabled=False))
+        self.journal.wait(self.worker.submit(Task(self._take_over)))
+
+    def _take_over(self, scheduler, report):
+        model = scheduler.model
+        rows = mx.eye(model.vocab_size)
+
+        def run(tokens, layout):
+            (reply,) = scheduler.replies
+            self.job = reply.request.generate
+            self.prompt = model.tokenizer.decode(reply.prompt.tokens)
+            script = [*self.wish.encode(), model.tokenizer.eos_token_id]
+            places = mx.clip(mx.array(layout.positions) + 1 - reply.prompt.size, 0, len(script) - 1)
+            return rows[mx.array(script)[places]][None]
+
+        object.__setattr__(model, "runner", SimpleNamespace(kinds=(), run=run))
+
+
 class Service:
-    def __init__(self, worker, name, key=""):
+    def __init__(self, worker, name, key="", origins=()):
         self.served = Served(name, Sampling(), max_tokens=12, ignore_eos=True)
         self._jobs = queue.Queue()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever)
         self._thread.start()
         self.server = ApiServer(worker, lambda: self.served, self._jobs.put)
-        self.run(self.server.start(0, key))
+        self.run(self.server.start(0, key, origins))
         self.port = urlsplit(self.server.url).port
         self.client = openai.OpenAI(base_url=self.server.url, api_key=key or "-", max_retries=0)
+
+    @cached_property
+    def anthropic(self):
+        url = self.server.url.removesuffix("/v1")
+        return anthropic.Anthropic(base_url=url, api_key=self.client.api_key, max_retries=0)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         self.client.close()
+        if "anthropic" in vars(self):
+            self.anthropic.close()
         self.run(self.server.stop())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()

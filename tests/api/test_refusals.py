@@ -1,44 +1,89 @@
 """What cannot be honoured is refused in OpenAI's error shape, and the server carries on."""
 
 import json
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import openai
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.api.adapters.anthropic import MessagesBody
+from app.api.adapters.chat import ChatBody
+from app.api.adapters.completions import CompletionsBody
+from app.api.adapters.responses import ResponsesBody
 from app.api.errors import ApiError
-from app.api.request import ChatRequest, Served, parse_request
+from app.api.request import Served
 from app.engine.options import Sampling
 from app.errors import UserError
+from app.settings import parse_origin
 from tests.api.harness import HELLO, Service
 
-TOOL = {"type": "function", "function": {"name": "f", "arguments": "{}"}}
-IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
-SCHEMA = {"type": "json_schema", "json_schema": {"name": "x", "schema": {}}}
+TOOL = {"type": "function", "function": {"name": "f"}}
+CHAT, RAW, RESPONSES = "/v1/chat/completions", "/v1/completions", "/v1/responses"
+SMALLEST = {CHAT: {"messages": HELLO}, RAW: {"prompt": "x"}, RESPONSES: {"input": "x"}}
+LINK = "http://127.0.0.1:1/cat.png"
+
+
+def saying(part):
+    return {"messages": [{"role": "user", "content": [part]}]}
+
+
+def picture(url):
+    return saying({"type": "image_url", "image_url": {"url": url}})
 
 
 @pytest.mark.parametrize(
-    ("options", "param"),
+    ("path", "fields", "param"),
     [
-        ({"tools": [TOOL]}, "tools"),
-        ({"tool_choice": "required"}, "tool_choice"),
-        ({"n": 2}, "n"),
-        ({"response_format": SCHEMA}, "response_format"),
-        ({"response_format": {"type": "json_object"}}, "response_format"),
-        ({"logprobs": True}, "logprobs"),
-        ({"logit_bias": {"1": 5}}, "logit_bias"),
-        ({"extra_body": {"mirostat": 2}}, "mirostat"),
-        ({"messages": [{"role": "user", "content": [IMAGE]}]}, "messages[0].content"),
-        ({"messages": [{"role": "tool", "content": "4"}]}, "messages[0].role"),
-        ({"messages": [{"role": "assistant", "tool_calls": [TOOL]}]}, "messages[0].tool_calls"),
+        (CHAT, {"n": 2}, "n"),
+        (CHAT, {"logprobs": True}, "logprobs"),
+        (CHAT, {"logit_bias": {"1": 5}}, "logit_bias"),
+        (CHAT, {"mirostat": 2}, "mirostat"),
+        (CHAT, {"functions": [{"name": "f"}]}, "functions"),
+        (CHAT, {"tools": [{"type": "custom", "custom": {}}]}, "tools[0].type"),
+        (CHAT, {"response_format": {"type": "grammar"}}, "response_format"),
+        (CHAT, saying({"type": "input_audio"}), "messages[0].content[0]"),
+        (CHAT, picture(LINK), "messages[0].content[0].image_url.url"),
+        (CHAT, {"messages": [{"role": "function", "content": "4"}]}, "messages[0]"),
+        (RAW, {"suffix": "end"}, "suffix"),
+        (RAW, {"echo": True}, "echo"),
+        (RAW, {"prompt": [1, 2]}, "prompt"),
+        (RESPONSES, {"previous_response_id": "resp_1"}, "previous_response_id"),
+        (RESPONSES, {"background": True}, "background"),
+        (RESPONSES, {"input": [{"type": "item_reference", "id": "a"}]}, "input[0]"),
+        (RESPONSES, {"tools": [{"type": "web_search"}]}, "tools[0].type"),
+        (RESPONSES, {"tools": [{"type": "mcp", "server_url": LINK}]}, "tools[0].type"),
+        (RESPONSES, {"include": ["message.output_text.logprobs"]}, "include[0]"),
     ],
 )
-def test_unsupported_features(service, options, param):
-    with pytest.raises(openai.BadRequestError, match="not supported") as caught:
-        service.ask(**options)
-    assert (caught.value.param, caught.value.code) == (param, "unsupported_parameter")
+def test_unsupported_features(service, path, fields, param):
+    status, error = service.refusal(SMALLEST[path] | fields, path=path)
+    assert (status, error["param"], error["code"]) == (400, param, "unsupported_parameter")
+    assert "not supported" in error["message"]
+
+
+def typed(schema):
+    return {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"tool_choice": "required"}, "no tools"),
+        ({"tools": [TOOL], "tool_choice": TOOL | {"function": {"name": "g"}}}, "named g"),
+        ({"tools": [TOOL, TOOL]}, "Two tools"),
+        ({"tools": [TOOL | {"function": {"name": "a b"}}]}, "tools[0].function.name"),
+        ({"messages": [*HELLO, {"role": "tool", "tool_call_id": "c9", "content": "4"}]}, "c9"),
+        (picture("data:image/png;base64,?"), "base 64"),
+        (picture("data:text/html;base64,AAAA"), "text/html"),
+        (typed({"uniqueItems": True}) | {"stream": True}, "uniqueItems"),
+    ],
+)
+def test_a_mistake_is_named(service, fields, named):
+    status, error = service.refusal({"messages": HELLO} | fields)
+    assert status == 400
+    assert named in error["message"]
 
 
 @pytest.mark.parametrize(
@@ -66,22 +111,27 @@ def test_malformed_requests(service, body):
     assert (status, error["type"]) == (400, "invalid_request_error")
 
 
+KEYS = ["role", "content", "type", "text", "name", "id", "function", "source", "format", "schema"]
+WORDS = st.sampled_from([*KEYS, "user", "assistant", "tool", "tool_result", "image", "json_schema"])
 JUNK = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4),
-    lambda inner: (
-        st.lists(inner, max_size=2)
-        | st.dictionaries(st.sampled_from(["role", "content", "type", "text"]), inner)
-    ),
-    max_leaves=5,
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4) | WORDS,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=3),
+    max_leaves=6,
 )
 
 
-@settings(max_examples=150)
-@given(st.sampled_from([*ChatRequest.model_fields, *ChatRequest.neutral]), JUNK)
-def test_any_value_gives_a_job_or_a_refusal(key, value):
+@pytest.mark.parametrize(
+    ("kind", "path"),
+    [(ChatBody, CHAT), (MessagesBody, CHAT), (CompletionsBody, RAW), (ResponsesBody, RESPONSES)],
+)
+@settings(max_examples=60)
+@given(st.data(), JUNK)
+def test_any_value_gives_a_job_or_a_refusal(kind, path, data, value):
+    key = data.draw(st.sampled_from([*kind.model_fields, *kind.neutral]))
     with suppress(ApiError, UserError):
-        body = json.dumps({"messages": HELLO, key: value}).encode()
-        assert parse_request(body).to_job(Served("model", Sampling())).prompt.messages
+        body = kind.parse(json.dumps(SMALLEST[path] | {key: value}).encode())
+        prompt = body.to_request().to_job(Served("model", Sampling())).prompt
+        assert prompt.messages or prompt.raw is not None
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -123,6 +173,37 @@ def test_the_servers_own_names_are_not_foreign(service):
     assert service.raw({"messages": HELLO}, own)[0] == 200
 
 
+def test_only_an_allowed_page_may_call_and_read(engine):
+    page, other = "https://chat.example", "https://chat.example:8443"
+
+    def answer(body, method="POST", **headers):
+        with closing(service.send(body, headers, method)) as connection:
+            response = connection.getresponse()
+            response.read()
+            return response.status, response.headers
+
+    origins = (parse_origin(" HTTPS://Chat.Example:443/"),)
+    with Service(engine.worker, engine.name, "secret", origins) as service:
+        asks = {"Access-Control-Request-Headers": "authorization, x-api-key"}
+        status, headers = answer(None, "OPTIONS", Origin=page, **asks)
+        assert (status, headers["Access-Control-Allow-Headers"]) == (204, *asks.values())
+        body, key = {"messages": HELLO, "stream": True}, {"Authorization": "Bearer secret"}
+        for (status, headers), expected in [
+            (answer(body, Origin=page, **key), (200, page)),
+            (answer(body, Origin=page), (401, page)),
+            (answer(body, Origin=other, **key), (403, None)),
+            (answer(None, "OPTIONS", Origin=other), (403, None)),
+            (answer(body, **key), (200, None)),
+        ]:
+            assert (status, headers["Access-Control-Allow-Origin"]) == expected
+
+
+@pytest.mark.parametrize("text", ["*", "null", "localhost:3000", "https://*.example", "http://a/b"])
+def test_an_origin_is_one_site(text):
+    with pytest.raises(UserError, match="one site"):
+        parse_origin(text)
+
+
 def test_a_key_is_demanded_once_there_is_one(engine):
     with Service(engine.worker, engine.name, key="secret") as service:
         assert service.ask().choices
@@ -149,6 +230,7 @@ def test_a_request_that_names_its_sampling_gets_no_penalty_unasked(asked, flags,
         "m", Sampling(0.7, presence_penalty=1.0), thinking_sampling=thinking, flags=flags
     )
     said = {"role": "assistant", "content": "Yes", "reasoning_content": "Hm"}
-    job = parse_request(json.dumps({"messages": [said], **asked}).encode()).to_job(served)
+    body = ChatBody.parse(json.dumps({"messages": [said], **asked}).encode())
+    job = body.to_request().to_job(served)
     assert job.sampling == expected
     assert (job.prompt.messages[0].reasoning, job.prompt.messages[0].answer) == ("Hm", "Yes")

@@ -16,12 +16,13 @@ MAIN = "from app.cli.main import main; main()"
 
 def test_it_serves_with_its_flags_until_interrupted(dense_model):
     flags = ["--model", str(dense_model.path), "--bits", "none", "--port", "0", "--api-key", "k"]
+    flags += ["--allow-origin", "app://one", "--allow-origin", "app://two"]
     command = [sys.executable, "-c", MAIN, "serve", *flags, "--max-tokens", "4", "--ignore-eos"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes) as process:
         try:
             with openai.OpenAI(base_url=process.stdout.readline().strip(), api_key="k") as client:
-                (model,) = client.models.list()
+                (model,) = client.models.list(extra_headers={"Origin": "app://one"})
                 reply = client.chat.completions.create(model=model.id, messages=HELLO)
                 assert reply.usage.completion_tokens == 4
                 with pytest.raises(openai.AuthenticationError):

@@ -33,7 +33,7 @@ _GAP = ("\n", "\n\n")  # what may stand between the reasoning and the answer
 def grammar_of(job: Generate, text: ReplyText, grammars: "Grammars") -> str | None:
     """What the reply's answer must match, in llguidance's Lark."""
     if job.enforces_calls and text.tool_format:
-        return tool_grammar(job, text.tool_format, text.headers, grammars.controls)
+        return tool_grammar(job, text.tool_format, text.may_open, grammars.controls)
     return None if job.schema is None else schema_grammar(job.schema)
 
 

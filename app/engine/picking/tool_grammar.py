@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from app.engine.jobs import Generate
 from app.engine.picking.schema import json_rule
-from app.engine.text.splitting import Tags
+from app.engine.text.splitting import HARMONY, MUSE, Tags
 from app.engine.text.tool_formats import Json, Spelling, ToolFormat, alternatives, types_of
 from app.errors import UserError
 from app.messages import Tool
@@ -23,10 +23,10 @@ _OUTER_REFERENCE = re.compile(r'"\$ref": "(?!#/\$defs/|#/definitions/)')
 
 
 def tool_grammar(
-    job: Generate, tool_format: ToolFormat, headers: Tags | None, controls: Mapping[str, int]
+    job: Generate, tool_format: ToolFormat, may_open: Tags | None, controls: Mapping[str, int]
 ) -> str:
-    """`headers`: the family's tags, if its messages have headers. `controls`: tokens by text."""
-    lark = _Lark(controls)
+    """`may_open`: the reasoning that the reply may begin with. `controls`: tokens by text."""
+    lark, headers = _Lark(controls), may_open if may_open in (HARMONY, MUSE) else None
     tools = [t for t in job.prompt.tools if t.name in job.required_tools or not job.required_tools]
     spelling, calls = _calls(lark, tools, tool_format)
     more = job.parallel_calls and spelling.separator
@@ -48,7 +48,11 @@ def tool_grammar(
         rest = spelling.opening.removeprefix(tool_format.start)
         reply = f"{lark.without(tool_format.start)} | {lark.until(tool_format.start)}"
         reply += f" {lark.text(rest)} calls"
-    lark.rule("start", f"{lark.text('<|start|>assistant') if headers else ''} ({reply})")
+    before = lark.text("<|start|>assistant") if headers else ""
+    if may_open and not headers and may_open.opener not in controls:
+        # As plain text, "<think>" begins as "<tool_call>" does, and the picker would prefer a call.
+        before = rf"({lark.text(may_open.opener)} {lark.until(may_open.closer)} /\n{{1,2}}/?)?"
+    lark.rule("start", f"{before} ({reply})")
     return str(lark)
 
 

@@ -65,7 +65,7 @@ class ReplyText:
         self._begun = job.prompt.messages[-1].last_said if prompt.unfinished else ""
         self.opener = prompt.may_open.opener if prompt.may_open else ""
         self.must_reason = prompt.may_open in (HARMONY, MUSE)  # they start with a header
-        self.headers = prompt.may_open if self.must_reason else None
+        self.may_open = prompt.may_open
 
     @property
     def is_reasoning(self) -> bool:

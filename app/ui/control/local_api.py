@@ -20,9 +20,12 @@ if TYPE_CHECKING:
 
 TOPIC = "api"
 
+Listening = tuple[int, str, tuple[str, ...]]  # the port, the key and the allowed origins
 
-def _wanted(settings: Settings) -> tuple[int, str] | None:
-    return (settings.api_port, settings.api_key) if settings.api_enabled else None
+
+def _wanted(settings: Settings) -> Listening | None:
+    wanted = settings.api_port, settings.api_key, settings.api_origins
+    return wanted if settings.api_enabled else None
 
 
 class LocalApi(QObject):
@@ -42,7 +45,7 @@ class LocalApi(QObject):
         self._preferences, self._notices = preferences, notices
         self._server: ApiServer | None = None
         self._applying: asyncio.Future[None] | None = None
-        self._applied: tuple[int, str] | None = None
+        self._applied: Listening | None = None
         self.problem = ""
         preferences.changed.connect(self._follow_settings)
 

@@ -3,15 +3,18 @@
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLineEdit, QSpinBox
 
+from app.errors import UserError
+from app.settings import parse_origin
 from app.ui.control.session import Session
 from app.ui.controls import Switch, button
 from app.ui.settings.form import FIELD_WIDTH, Page, Setting, card
 
 SERVE_HINT = (
-    "Lets programs on this computer use the loaded model through OpenAI’s chat API. "
-    "Other computers and web pages cannot reach it."
+    "Lets programs on this computer use the loaded model through OpenAI’s and Anthropic’s APIs. "
+    "Other computers cannot reach it."
 )
 KEY_HINT = "If set, programs must send it as their API key."
+PAGES_HINT = "Addresses such as http://localhost:3000, with commas between them."
 
 
 class ApiPage(Page):
@@ -27,7 +30,10 @@ class ApiPage(Page):
         key = QLineEdit(now.api_key, placeholderText="None")
         key.setEchoMode(QLineEdit.EchoMode.PasswordEchoOnEdit)
         key.editingFinished.connect(lambda: update(api_key=key.text().strip()))
-        for field in (port, key):
+        self._origins = QLineEdit(", ".join(now.api_origins), placeholderText="None")
+        self._origins.editingFinished.connect(self._apply_origins)
+        self._pages = Setting("Allowed web pages", PAGES_HINT, self._origins)
+        for field in (port, key, self._origins):
             field.setFixedWidth(FIELD_WIDTH)
         self._copy = button("Copy", self._copy_address)
         self._address = Setting("Address", "", self._copy)
@@ -36,11 +42,23 @@ class ApiPage(Page):
             Setting("Serve the model", SERVE_HINT, enabled),
             Setting("Port", "", port),
             Setting("Key", KEY_HINT, key),
+            self._pages,
             self._address,
         )
         self.fill("Local API", settings)
         self._api.changed.connect(self._show)
         self._show()
+
+    def _apply_origins(self) -> None:
+        """A wrong address allows nothing, and does not keep a removed one allowed."""
+        origins = []
+        self._pages.set_hint(PAGES_HINT)
+        for address in self._origins.text().replace(",", " ").split():
+            try:
+                origins.append(parse_origin(address))
+            except UserError as error:
+                self._pages.set_problem(str(error))
+        self._preferences.update(api_origins=tuple(origins))
 
     def _copy_address(self) -> None:
         QGuiApplication.clipboard().setText(self._api.url or "")

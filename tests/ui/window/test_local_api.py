@@ -28,6 +28,7 @@ def post(port, key):
     connection = HTTPConnection("127.0.0.1", port, timeout=60)
     body = json.dumps({"model": "Alpha", "messages": [{"role": "user", "content": "Hi"}]})
     headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+    headers["Origin"] = "http://localhost:3000"
     try:
         connection.request("POST", "/v1/chat/completions", body, headers)
         response = connection.getresponse()
@@ -44,6 +45,8 @@ def test_the_switch_serves_the_model_and_the_panel_watches(user, loop):
         port = taken.getsockname()[1]
         user.enter("Port", str(port), dialog)
         user.enter("Key", "sesame", dialog)
+        user.enter("Allowed web pages", "*, http://localhost:3000/", dialog)
+        assert "“*” is not the address of one site" in user.text(dialog)
         user.click("Serve the model", dialog)
         user.until(lambda: str(port) in user.banners)
     user.click("Serve the model", dialog)

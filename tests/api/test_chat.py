@@ -1,19 +1,41 @@
 """What the openai client gets is what the engine wrote."""
 
+import base64
 import json
 from dataclasses import replace
+from typing import Literal
 
 import openai
+import pydantic
 import pytest
+from openai.types import Completion
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
+from app.api.adapters.chat import ChatBody
 from app.engine.jobs import Generate, Prompt
 from app.engine.options import Sampling
 from app.messages import Message
-from tests.api.harness import HELLO, Engine, Service, joined
+from tests.api.harness import (
+    CITY,
+    HELLO,
+    PNG,
+    THOUGHT,
+    TWO_CALLS,
+    TWO_RESULTS,
+    Engine,
+    Service,
+    call_of,
+    joined,
+)
 from tests.engine.tiny_models import write_tiny_model
 
 SEEDED = {"temperature": 1.0, "seed": 5, "max_tokens": 40}
+WEATHER = {"type": "function", "function": {"name": "weather", "parameters": CITY}}
+CLOCK = {"type": "function", "function": {"name": "clock"}}
+
+
+class Place(pydantic.BaseModel):
+    city: Literal["Oslo", "Rome"]
 
 
 def directly(engine, turns=None, max_tokens=12, **options):
@@ -136,3 +158,112 @@ def test_the_loaded_model_is_listed(service):
     service.served = None
     assert list(service.client.models.list()) == []
     assert service.refusal({"messages": HELLO})[0] == 503
+
+
+def assembled(api, **options):
+    with api.client.chat.completions.stream(model="any", **options) as stream:
+        for event in stream:
+            if event.type == "chunk":
+                ChatCompletionChunk.model_validate(event.chunk.to_dict())
+        return stream.get_final_completion()
+
+
+def calls_in(completion):
+    calls = completion.choices[0].message.tool_calls or []
+    return [(call.function.name, json.loads(call.function.arguments)) for call in calls]
+
+
+@pytest.mark.parametrize("ask", [Service.ask, assembled])
+def test_a_round_of_parallel_calls(api, scripted, ask):
+    scripted.wish = TWO_CALLS
+    completion = ask(api, messages=HELLO, tools=[WEATHER])
+    ChatCompletion.model_validate(completion.to_dict())
+    said = completion.choices[0].message
+    assert calls_in(completion) == [("weather", {"city": "Oslo"}), ("weather", {"city": "Rome"})]
+    assert (said.reasoning_content, said.content) == ("Two cities.", "I will look.")
+    assert completion.choices[0].finish_reason == "tool_calls"
+    assert json.dumps(CITY) in scripted.prompt
+
+    scripted.wish = "Go south."
+    results = [
+        {"role": "tool", "tool_call_id": call.id, "content": result}
+        for call, result in zip(said.tool_calls, ["Cold", "Warm"], strict=True)
+    ]
+    answer = ask(api, messages=[*HELLO, said, *reversed(results)], tools=[WEATHER])
+    assert scripted.prompt.endswith(TWO_RESULTS)
+    assert (text(answer), answer.choices[0].finish_reason) == ("Go south.", "stop")
+
+
+def only(name, mode):
+    tools = [{"type": "function", "function": {"name": name}}]
+    return {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": tools}}
+
+
+@pytest.mark.parametrize(
+    ("wish", "options", "called"),
+    [
+        (call_of("Oslo"), {"tool_choice": "none"}, []),
+        (call_of("Oslo"), {"tool_choice": only("clock", "auto")}, []),
+        (call_of("Oslo", "other"), {}, []),
+        (call_of("Oslo"), {"tool_choice": CLOCK}, ["clock"]),
+        ("<tool_call>", {"tool_choice": only("clock", "required")}, ["clock"]),
+        ("X" + call_of("Oslo")[1:], {"tool_choice": "required"}, ["weather"]),
+        (TWO_CALLS, {"parallel_tool_calls": False}, ["weather"]),
+    ],
+)
+def test_the_choice_of_tools(api, scripted, wish, options, called):
+    scripted.wish = wish
+    completion = api.ask(tools=[WEATHER, CLOCK], **options)
+    assert [name for name, _ in calls_in(completion)] == called
+    assert called or text(completion) == wish
+
+
+def test_typed_output_beside_strict_tools(api, scripted):
+    def parsed(wish, **options):
+        scripted.wish, tools = wish, [openai.pydantic_function_tool(Place, name="weather")]
+        parse = api.client.chat.completions.parse
+        reply = parse(model="any", messages=HELLO, response_format=Place, tools=tools, **options)
+        return reply.choices[0].message
+
+    assert parsed(THOUGHT + '{"city": "Rxxx" oops').parsed == Place(city="Rome")
+    assert parsed(call_of("Oxxx")).tool_calls[0].function.parsed_arguments == Place(city="Oslo")
+    with pytest.raises(openai.LengthFinishReasonError):
+        parsed("", max_tokens=5)
+
+
+def test_json_object(api, scripted):
+    scripted.wish = '{"a": 1} and more'
+    assert text(api.ask(response_format={"type": "json_object"})) == '{"a": 1}'
+
+
+def test_tags_never_reach_the_client_and_the_reasoning_is_counted(api, scripted):
+    scripted.wish = THOUGHT + "Four <"
+    chunks = list(api.ask(stream=True, stream_options={"include_usage": True}))
+    assert (joined(chunks, "reasoning_content"), joined(chunks)) == ("Two cities.", "Four <")
+    reasoned = chunks[-1].usage.completion_tokens_details.reasoning_tokens
+    assert len("Two cities.") <= reasoned <= len(THOUGHT)
+
+
+def test_minus_one_lifts_the_servers_limit(api, scripted):
+    scripted.wish, api.served = "More than four", replace(api.served, max_tokens=4)
+    assert (text(api.ask()), text(api.ask(max_tokens=-1))) == ("More", "More than four")
+
+
+def test_a_data_url_becomes_a_picture():
+    picture = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PNG}"}}
+    body = {"messages": [{"role": "user", "content": [{"type": "text", "text": "Hi"}, picture]}]}
+    (message,) = ChatBody.parse(json.dumps(body).encode()).to_request().prompt.messages
+    assert (message.answer, message.attachments[0].data) == ("Hi", base64.b64decode(PNG))
+
+
+@pytest.mark.filterwarnings("ignore:deprecated")  # by OpenAI, though editors still use it
+def test_a_raw_prompt_is_continued_with_no_template_and_no_splitting(api, scripted):
+    scripted.wish, prompt = f" {THOUGHT}1\n\ndef", "<|im_start|>x ="
+    options = {"model": "any", "prompt": prompt, "stop": "\n\nd"}
+    whole = api.client.completions.create(**options)
+    Completion.model_validate(whole.to_dict())
+    assert (scripted.prompt, whole.usage.prompt_tokens) == (prompt, 4)
+    assert (whole.choices[0].text, whole.choices[0].finish_reason) == (f" {THOUGHT}1", "stop")
+    chunks = list(api.client.completions.create(**options | {"prompt": [prompt]}, stream=True))
+    assert "".join(chunk.choices[0].text for chunk in chunks) == whole.choices[0].text
+    assert chunks[-1].choices[0].finish_reason == "stop"

@@ -1,0 +1,1 @@
+"""One file a route: from its body to an `ApiRequest`, and from the reply to its objects."""
