@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from app.chats import transfer
@@ -19,6 +19,7 @@ from app.chats.text import one_line
 from app.engine.events import Stage
 from app.engine.jobs import Report
 from app.errors import UserError
+from app.messages import Image
 
 BATCH_MESSAGES = 500
 BATCH_BYTES = 2_000_000
@@ -86,7 +87,7 @@ class _Import:
         with unpacking(), source.open() as file:
             stream = JsonStream(file)
             self._report(Stage("importing"), start)
-            for batch in self._batches(stream, source.name):
+            for batch in self._batches(stream, source):
                 self.outcomes.update(self._merge(batch))
                 self._report(Stage("importing"), min(1.0, start + stream.bytes_read * per_byte))
 
@@ -95,20 +96,22 @@ class _Import:
         with self._store.database.writing() as db:
             return [transfer.merge(db, chat) for chat in batch]
 
-    def _batches(self, stream: JsonStream, name: str) -> Iterator[list[PortableChat]]:
+    def _batches(self, stream: JsonStream, source: Source) -> Iterator[list[PortableChat]]:
         batch: list[PortableChat] = []
-        messages = began_at = 0
+        messages = began_at = made = 0
         try:
             with unpacking():
-                for number, chat in enumerate(read_chats(stream), 1):
+                for number, chat in enumerate(read_chats(stream, source.find), 1):
                     if isinstance(chat, Skipped):
-                        self._skip(number, chat, name)
+                        self._skip(number, chat, source.name)
                         continue
-                    batch.append(chat)
+                    batch.append(replace(chat, folder=chat.folder or source.folder))
                     messages += 1 + len(chat.messages)
-                    if messages > BATCH_MESSAGES or stream.bytes_read - began_at > BATCH_BYTES:
+                    made += _size(chat)  # pictures and revised documents can far exceed the JSON
+                    size = max(made, stream.bytes_read - began_at)
+                    if messages > BATCH_MESSAGES or size > BATCH_BYTES:
                         yield batch
-                        batch, messages, began_at = [], 0, stream.bytes_read
+                        batch, messages, made, began_at = [], 0, 0, stream.bytes_read
                         time.sleep(PAUSE_S)
         except UserError:
             yield batch  # the chats before the fault still come in
@@ -120,3 +123,8 @@ class _Import:
             raise UserError(f"more than {MOST_SKIPPED:,} chats are unreadable")
         title = f" ({chat.title})" if chat.title else ""
         self.skipped.append(one_line(f"Skipped chat {number}{title} of {name}: {chat.reason}."))
+
+
+def _size(chat: PortableChat) -> int:
+    pictures = (image for message in chat.messages for image in message.each(Image))
+    return sum(len(each.text) for each in chat.messages) + sum(len(each.data) for each in pictures)

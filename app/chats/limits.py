@@ -12,6 +12,7 @@ ATTACHMENT_SECONDS = 60  # to read the largest; a small file gets less
 PDF_PAGES = 5_000
 IMPORT_BYTES = 4_000_000_000  # the JSON of one file or archive, unpacked
 IMPORTED_CHAT_CHARS = 200_000_000
+IMPORTED_CHAT_PICTURE_BYTES = 500_000_000
 IMPORTED_CHAT_VALUES = 10_000_000
 IMPORT_SKIPPED_DEPTH = 100_000  # nesting up to which one chat can still be skipped
 TITLE_CHARS = 500

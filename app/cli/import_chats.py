@@ -1,4 +1,4 @@
-"""`kflash-chat import`: bring in chats from KFlash Chat, ChatGPT or LM Studio."""
+"""`kflash-chat import`: bring in chats from an export, ours or another app's."""
 
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +12,10 @@ def command(
         typer.Argument(metavar="FILE...", help="JSON files, zips or folders.", readable=False),
     ],
 ) -> None:
-    """Import chats from KFlash Chat, ChatGPT or LM Studio. Only what is new is added."""
+    """Import chats from KFlash Chat, ChatGPT, Claude, LM Studio or Open WebUI.
+
+    Only what is new is added.
+    """
     from rich.console import Console
     from rich.progress import Progress
 

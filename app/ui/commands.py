@@ -21,7 +21,7 @@ from app.ui.controls import bring_forward
 if TYPE_CHECKING:
     from app.ui.settings.dialog import SettingsDialog
 
-IMPORT_FILTERS = "Chats from KFlash Chat, ChatGPT or LM Studio (*.json *.zip);;All files (*)"
+IMPORT_FILTERS = "Exported chats (*.json *.zip);;All files (*)"
 
 
 class Commands(QObject):

@@ -1,9 +1,11 @@
 """Chats in every format, and ways to look at a store."""
 
+import base64
 import io
 import json
 
 from hypothesis import strategies as st
+from PIL import Image as Pillow
 
 from app.chats.exporting import export_chats
 from app.chats.records import ChatOptions, Draft
@@ -126,6 +128,89 @@ def lm_studio_chat():
             {"versions": [single("user", "Merci")], "currentlySelected": 0},
         ],
     }
+
+
+def png(colour):
+    Pillow.new("RGB", (8, 6), colour).save(out := io.BytesIO(), "PNG")
+    return out.getvalue()
+
+
+def claude_chat():
+    """A retry, of which the newer answer searches, cites, and writes and edits an artifact."""
+
+    def message(key, parent, sender, second, *content, **fields):
+        at = f"2025-03-01T10:00:{second:02}.000000Z"
+        own = {"uuid": key, "parent_message_uuid": parent, "sender": sender, "created_at": at}
+        return own | {"text": "", "content": list(content), **fields}
+
+    def artifact(**call):
+        return {"type": "tool_use", "name": "artifacts", "input": {"id": "tide", **call}}
+
+    page = {"type": "knowledge", "title": "Tides", "url": "https://example.com/tides"}
+    cited = {"start_index": 0, "end_index": 8, "details": {"url": page["url"]}}
+    code = {"type": "application/vnd.ant.code", "language": "python", "title": "Tide"}
+    answer = [
+        {"type": "thinking", "thinking": "Look it up."},
+        {"type": "tool_use", "id": "t1", "name": "web_search", "input": {"query": "marée"}},
+        {"type": "tool_result", "tool_use_id": "t1", "name": "web_search", "content": [page]},
+        {"type": "text", "text": "At noon. Here is code.", "citations": [cited]},
+        artifact(command="create", content="hour = 11\nprint(hour)", **code),
+        {"type": "tool_result", "name": "artifacts", "content": [{"type": "text", "text": "OK"}]},
+        artifact(command="update", old_str="11", new_str="12"),
+    ]
+    old = (
+        '<antThinking>Hm.</antThinking>\nA poem:\n<antArtifact title="Sea">\nWaves.\n</antArtifact>'
+    )
+    files = {
+        "attachments": [{"file_name": "log.txt", "extracted_content": "High at 12."}],
+        "files": [{"file_name": "log.txt"}, {"file_name": "quay.png"}, {"file_name": "map.pdf"}],
+    }
+    root = "00000000-0000-4000-8000-000000000000"
+    return {
+        "uuid": "c-1",
+        "name": "Marées",
+        "created_at": "2025-03-01T10:00:00Z",
+        "updated_at": "2025-03-01T11:01:00+01:00",
+        "chat_messages": [
+            message("q", root, "human", 1, {"type": "text", "text": "When?"}, **files),
+            message("old", "q", "assistant", 2, text=old),
+            message("new", "q", "assistant", 3, *answer),
+        ],
+    }
+
+
+def open_webui_chat():
+    """Three answers to one question: one that is selected, one that failed, and a newer kind."""
+    picture = "data:image/png;base64," + base64.b64encode(png("red")).decode()
+    document = {"type": "file", "name": "log.txt", "file": {"data": {"content": "High at 12."}}}
+    text = (
+        '<details type="reasoning" done="true" duration="2">\n<summary>Thought for 2 seconds'
+        "</summary>\n> Is 11 &lt; 12?\n> Yes.\n</details>\n"
+        '<details type="tool_calls" done="true" id="t1" name="clock" '
+        'arguments="&quot;{\\&quot;port\\&quot;: 1}&quot;" result="&quot;12:00&quot;">\n'
+        "<summary>Tool Executed</summary>\n</details>\nAt noon [1]."
+    )
+    source = {"metadata": [{"source": "https://example.com/tides", "title": "Tides"}]}
+    output = [
+        {"type": "reasoning", "content": [{"type": "output_text", "text": "Hm."}]},
+        {"type": "message", "content": [{"type": "output_text", "text": "Midday."}]},
+    ]
+    asked = {"role": "user", "content": "When?", "timestamp": 1_740_000_001, "parentId": None}
+    reply = {"role": "assistant", "parentId": "q", "model": "qwen3:4b", "content": ""}
+    messages = {
+        "q": asked | {"files": [{"type": "image", "url": picture}, document]},
+        "a": reply | {"timestamp": 1_740_000_002, "content": text, "sources": [source]},
+        "b": reply | {"timestamp": 1_740_000_003, "error": {"content": "Out of memory"}},
+        "c": reply | {"timestamp": 1_740_000_004, "output": output},
+    }
+    chat = {
+        "title": "Marées",
+        "models": ["qwen3:4b"],
+        "params": {"system": "Be brief.", "temperature": 0.3, "top_k": 20},
+        "history": {"currentId": "a", "messages": messages},
+    }
+    times = {"created_at": 1_740_000_000, "updated_at": 1_740_000_009}
+    return {"id": "w-1", "pinned": True, "chat": chat, **times}
 
 
 def write_json(path, content):

@@ -16,10 +16,12 @@ from tests.chats.samples import (
     CODE,
     JSON,
     chatgpt_chat,
+    claude_chat,
     converse,
     exported,
     lm_studio_chat,
     long_chatgpt_chat,
+    open_webui_chat,
     places,
     rich_chat,
     texts,
@@ -69,7 +71,7 @@ def test_chatgpt_keeps_its_branches_and_drops_what_it_hides(store, bring, with_c
     [chat] = store.chats()
     assert (chat.title, chat.created, chat.updated) == ("Café ☕", 1_700_000_000.5, 1_700_000_020)
     question, answer = store.branch(chat.id)
-    assert (question.text, answer.text) == ("[Image]\n\nWhat is this?", CODE)
+    assert (question.text, answer.text) == ("What is this?", CODE)
     assert answer.reply.model == "gpt-4o"
     store.select(chat.id, answer.siblings[1])
     assert texts(store, chat.id)[1] == "A cup, señor."
@@ -109,7 +111,8 @@ def test_lm_studio_versions_become_branches(store, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_a_file_saved_again_by_an_editor_imports_the_same(store, other_store, bring, encoding):
     rich_chat(store)
-    for content in (json.loads(exported(store)), [chatgpt_chat()], lm_studio_chat()):
+    others = [chatgpt_chat()], lm_studio_chat(), [claude_chat()], [open_webui_chat()]
+    for content in (json.loads(exported(store)), *others):
         bring(content)
         resaved = json.dumps(content, indent="\t", ensure_ascii=False, sort_keys=True)
         assert bring(resaved.replace("\n", "\r\n").encode(encoding), other_store).added == 1
@@ -225,11 +228,10 @@ def test_streaming_reads_what_the_json_module_reads(tmp_path, monkeypatch, items
         assert json.dumps(list(json_stream.JsonStream(file).items())) == json.dumps(items)
 
 
-@pytest.fixture(params=["ours", "chatgpt", "lm studio"])
+@pytest.fixture(params=[None, chatgpt_chat, lm_studio_chat, claude_chat, open_webui_chat])
 def sample(request, other_store):
     rich_chat(other_store)
-    ours = json.loads(exported(other_store))
-    return {"ours": ours, "chatgpt": [chatgpt_chat()], "lm studio": lm_studio_chat()}[request.param]
+    return [request.param()] if request.param else json.loads(exported(other_store))
 
 
 def assert_sound(store, result):

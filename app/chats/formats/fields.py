@@ -1,6 +1,7 @@
 """Reading other programs' JSON, in which any field may be missing or of another type."""
 
 import hashlib
+import json
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -18,6 +19,17 @@ def as_dict(value: object) -> Json:
 
 def as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
+
+
+def as_dicts(value: object) -> list[Json]:
+    return [each for each in as_list(value) if isinstance(each, dict)]
+
+
+def as_json(value: object) -> object:
+    """What a string of JSON holds, or None."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(as_text(value))
+    return None
 
 
 def as_text(value: object) -> str:

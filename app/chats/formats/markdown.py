@@ -1,15 +1,17 @@
 """Chats as Markdown to read: the branch on show, with every message exactly as written."""
 
+import base64
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from html import escape
 from typing import IO
+from urllib.parse import quote
 
 from app.chats.portable import PortableChat, PortableMessage
 from app.chats.records import Reply
 from app.chats.text import one_line
-from app.messages import File, Reasoning, Text, ToolCall, ToolResult, fenced
+from app.messages import Attachment, File, Reasoning, Text, ToolCall, ToolResult, fenced
 
 _FENCE = re.compile(r"^( {0,3})(`{3,}(?=[^`\n]*$)|~{3,})(.*)$", re.MULTILINE)
 _ENDINGS = {
@@ -38,10 +40,16 @@ def _blocks(chat: PortableChat) -> Iterator[str]:
 
 def _user(message: PortableMessage) -> Iterator[str]:
     yield "## You"
-    for attached in message.attachments:
-        yield f"Attached: {_literal(attached.name)}"
-        yield fenced(attached.text) if isinstance(attached, File) else ""
+    yield from map(_attached, message.attachments)
     yield _closed(message.text)
+
+
+def _attached(attachment: Attachment) -> str:
+    name = _literal(attachment.name)
+    if isinstance(attachment, File):
+        return f"Attached: {name}" + (f"\n\n{fenced(attachment.text)}" if attachment.text else "")
+    data = base64.b64encode(attachment.data).decode()
+    return f"![{name}](data:{quote(attachment.media_type)};base64,{data})"
 
 
 def _assistant(message: PortableMessage) -> Iterator[str]:
@@ -56,6 +64,7 @@ def _assistant(message: PortableMessage) -> Iterator[str]:
             yield from _folded(f"Called {escape(part.name)}", fenced(part.arguments, "json"))
         elif isinstance(part, ToolResult):
             yield from _folded(f"Result of {escape(part.name)}", fenced(part.text))
+    yield from map(_attached, message.attachments)
     if note := _ENDINGS.get(reply.ending or ""):
         yield f"*{_literal(f'{note} {reply.error}')}*"
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from app.chats import limits
-from app.chats.formats import chatgpt, lm_studio, native
+from app.chats.formats import chatgpt, claude, lm_studio, native, open_webui
 from app.chats.formats.fields import Json, as_dict, as_list, as_text
 from app.chats.formats.json_stream import JsonStream, Unreadable
+from app.chats.formats.media import Find, Media
 from app.chats.portable import PortableChat
 from app.chats.text import one_line
 from app.chats.titles import key_phrase, shortened
@@ -15,9 +17,13 @@ from app.errors import UserError
 
 Parser = Callable[[Json], PortableChat]
 
+# Each has NAME, matches(item) and parse(item, media). The first that matches reads the chat.
+READERS = (lm_studio, claude, open_webui, chatgpt)
+APPS = ", ".join(["KFlash Chat", *sorted(reader.NAME for reader in READERS)])
+
 STRANGERS_BEFORE_GIVING_UP = 100
 MOST_FIELDS = 200  # at the top of a file
-_UNKNOWN = "it is not an export of KFlash Chat, ChatGPT or LM Studio"
+_UNKNOWN = f"it is not an export of an app that can be imported ({APPS})"
 
 
 class Skipped(NamedTuple):
@@ -25,20 +31,20 @@ class Skipped(NamedTuple):
     reason: str
 
 
-def read_chats(stream: JsonStream) -> Iterator[PortableChat | Skipped]:
+def read_chats(stream: JsonStream, find: Find) -> Iterator[PortableChat | Skipped]:
     """A UserError, which is a clause about the file, ends it after the chats that came before."""
     if not stream.peek():
         raise UserError("it is empty")
     while start := stream.peek():  # more than one document: JSON Lines, or files joined together
         if start == "[":
-            yield from _foreign(stream.items())
+            yield from _foreign(stream.items(), find)
         elif start == "{":
-            yield from _object(stream)
+            yield from _object(stream, find)
         else:
             raise UserError("it is not JSON, or has something after its JSON")
 
 
-def _object(stream: JsonStream) -> Iterator[PortableChat | Skipped]:
+def _object(stream: JsonStream, find: Find) -> Iterator[PortableChat | Skipped]:
     fields: Json = {}
     for key in stream.keys():  # noqa: SIM118  (not a dict)
         is_ours = fields.get("format") == native.FORMAT and "version" in fields
@@ -59,23 +65,23 @@ def _object(stream: JsonStream) -> Iterator[PortableChat | Skipped]:
             raise UserError("it has no list of chats")
         yield from (_parsed(native.parse, item) for item in fields["chats"])
     else:
-        yield from _foreign(as_list(fields.get("conversations")) or [fields])
+        yield from _foreign(as_list(fields.get("conversations")) or [fields], find)
 
 
-def _foreign(items: Iterable[object]) -> Iterator[PortableChat | Skipped]:
+def _foreign(items: Iterable[object], find: Find) -> Iterator[PortableChat | Skipped]:
     """Strangers are bad chats if there are real ones among them; otherwise the file is wrong."""
     strangers: list[Skipped] = []
     recognised = False
     for item in items:
         fields = as_dict(item)
-        source = next((each for each in (lm_studio, chatgpt) if each.matches(fields)), None)
-        if source is None:
+        reader = next((each for each in READERS if each.matches(fields)), None)
+        if reader is None:
             strangers.append(_skipped(item, "it is not a chat"))
         else:
             recognised = True
             yield from strangers
             strangers.clear()
-            yield _parsed(source.parse, item)
+            yield _parsed(partial(reader.parse, media=Media(find)), item)
         if len(strangers) > STRANGERS_BEFORE_GIVING_UP:
             raise UserError(_UNKNOWN)
     if strangers and not recognised:
@@ -91,11 +97,15 @@ def _parsed(parse: Parser, item: object) -> PortableChat | Skipped:
         chat = parse(item)
     except UserError as error:
         return _skipped(item, str(error).rstrip("."))
+    except RecursionError:  # in JSON that one of its strings holds
+        return _skipped(item, "it is nested too deeply")
     if any(len(message.text) > limits.MESSAGE_CHARS for message in chat.messages):
         return _skipped(item, f"a message has over {limits.MESSAGE_CHARS:,} characters")
     if chat.title.strip() or parse is native.parse:
         return chat
-    return replace(chat, title=key_phrase(chat.messages[0].text))
+    first = chat.messages[0]
+    named = (shortened(one_line(each.name)) for each in first.attachments)
+    return replace(chat, title=key_phrase(first.text) or next(named, ""))
 
 
 def _skipped(item: object, reason: str) -> Skipped:

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from app.assistant.turn import results_by_place
 from app.messages import Reasoning, Text, ToolCall
+from app.ui.attachments.chips import Chip, Chips
 from app.ui.transcript.cards import CallCard, PermissionCard
 from app.ui.transcript.entry import Entry
 from app.ui.transcript.message import MARGIN, Message
@@ -70,6 +71,7 @@ class Reply(Message):
         self._permission: PermissionCard | None = None
         self._waiting: Waiting | None = None
         self._error: ErrorNote | None = None
+        self._chips = self._make_chips() if entry.message.attachments else None
         for widget in (self, self.body):
             widget.setAttribute(Qt.WidgetAttribute.WA_StaticContents)
 
@@ -100,6 +102,9 @@ class Reply(Message):
             elif not item.isHidden():
                 item.move(MARGIN, y)
                 y += item.fit(width) + CARD_GAP
+        if self._chips:
+            self._chips.move(MARGIN, y)
+            y += self._chips.fit(width) + GAP
         for note in (self._waiting, self._error):
             if note and not note.isHidden():
                 height = max(note.heightForWidth(width), note.minimumHeight())
@@ -124,6 +129,14 @@ class Reply(Message):
             top, colour = self.body.y() + prose.y(), self.stage.look.theme.border
             with QPainter(self) as painter:
                 painter.fillRect(MARGIN + 4, top, 2, prose.height(), QColor(colour))
+
+    def _make_chips(self) -> Chips:
+        """An imported reply may have pictures and files."""
+        row, attached = Chips(self.body), self.entry.message.attachments
+        row.set_chips([Chip(self.stage.themes, each.name, each) for each in attached])
+        for chip in row.chips:
+            chip.opened.connect(self.stage.attachment_opened)
+        return row
 
     def _keep_blocks(self, kinds: list[bool]) -> None:
         """One block for each part; a kind is True for reasoning."""
