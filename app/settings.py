@@ -75,6 +75,7 @@ class Settings:
     api_enabled: bool = False
     api_port: int = DEFAULT_PORT
     api_key: str = ""
+    api_origins: tuple[str, ...] = ()  # the web pages that may call the API
     model_titles: bool = True  # the model names chats while it is idle
     open_chat: int | None = None
     window_geometry: str = ""  # Qt's own records, in base 64

@@ -8,7 +8,7 @@ from typing import Literal
 
 from app.chats.checksums import Table
 from app.chats.rows import NEW_CHAT
-from app.chats.text import auto_title
+from app.chats.titles import shortened
 
 Fate = Literal["restored", "older", "damaged", "lost", "came back"]
 
@@ -70,5 +70,5 @@ class Report:
             ),
         }
         unnamed = _("New chat") if key in self.titles or key == NEW_CHAT else _("Unknown chat")
-        title = auto_title(self.titles.get(key, "")) or unnamed
+        title = shortened(self.titles.get(key, "")) or unnamed
         return things[table].format(n=count, title=title, name=self.names.get((table, key), "?"))
