@@ -28,6 +28,7 @@ GAP = 6
 WIDEST = 240
 WIDEST_WITH_NOTE = 340
 LONGEST_NOTE = 140  # characters; the viewer shows all of it
+MOST_PAGES = 5  # more are counted; the tool tip and the viewer list them
 SMALL_PICTURE, LARGE_PICTURE = QSize(32, 32), QSize(240, 180)
 
 
@@ -51,6 +52,7 @@ class Chip(QPushButton):
         excerpt: Excerpt | None = None,
         *,
         removable: bool = False,
+        repeated: bool = False,  # an earlier chip has shown its notices
     ) -> None:
         super().__init__()
         styled(self, "attachment")
@@ -59,7 +61,7 @@ class Chip(QPushButton):
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setAccessibleName(_("Attachment {name}").format(name=name))
         self.clicked.connect(self._open)
-        notices = attachment.notices if attachment else ()
+        notices = attachment.notices if attachment and not repeated else ()
         told = left_out(attachment, excerpt) if attachment else []
         self.setAccessibleDescription(" ".join(told))
         self.setToolTip(plain_tip("\n".join([name, *told])))
@@ -164,7 +166,14 @@ def _passages(excerpt: Excerpt) -> str:
     count, pages = len(excerpt.spans), wording.page_list(excerpt.pages)
     if not count:
         return _("Left out: no room in the context")
-    if pages:
+    if len(excerpt.pages) > MOST_PAGES:
+        count = len(excerpt.pages)
+        text = ngettext(
+            "Only passages from {count} page are read",
+            "Only passages from {count} pages are read",
+            count,
+        )
+    elif pages:
         text = ngettext(
             "Only part is read: page {pages}",
             "Only part is read: pages {pages}",

@@ -67,6 +67,7 @@ class AttachmentTray(QScrollArea):
         self._owner: object = None
         self._excerpts: Mapping[Attachment, Excerpt] = {}
         self._reading: list[_Reading] = []
+        self._reasons: dict[str, dict[str, str]] = {}  # by their wording, then by the file's name
         self._content = QWidget()
         self._chips = Chips(self._content)
         self._refusals = Label(wrap=True)
@@ -117,6 +118,7 @@ class AttachmentTray(QScrollArea):
             self._read([(name, lambda cancelled: _from_clipboard(name, picture))])
 
     def forget_refusals(self) -> None:
+        self._reasons.clear()
         self._refusals.clear()
         self._show()
 
@@ -143,19 +145,25 @@ class AttachmentTray(QScrollArea):
     def _release(self) -> None:
         """In the order in which they were given, so that "the first picture" is the first."""
         while self._reading and (result := self._reading[0].result):
-            owner = self._reading.pop(0).owner
+            reading = self._reading.pop(0)
             if isinstance(result, UserError):
-                self._refuse(str(result))
-            elif owner != self._owner:
-                self.read_late.emit(owner, result)
+                self._refuse(reading.name, str(result))
+            elif reading.owner != self._owner:
+                self.read_late.emit(reading.owner, result)
             elif result not in self.attachments:
                 self.attachments += (result,)
         self._show()
         self.changed.emit()
 
-    def _refuse(self, reason: str) -> None:
-        reasons = dict.fromkeys([*self._refusals.text().splitlines(), reason])
-        self._refusals.setText("\n".join(reasons))
+    def _refuse(self, name: str, reason: str) -> None:
+        """A reason that several files share is given once."""
+        self._reasons.setdefault(reason.replace(name, "", 1), {})[name] = reason
+        lines = []
+        for shared in self._reasons.values():
+            first, *others = shared
+            same = _("The same goes for {names}.").format(names=", ".join(others))
+            lines.append(f"{shared[first]} {same}" if others else shared[first])
+        self._refusals.setText("\n".join(lines))
         QAccessible.updateAccessibility(QAccessibleAnnouncementEvent(self, reason))
 
     def _remove(self, chip: Chip) -> None:

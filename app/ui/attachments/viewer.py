@@ -37,7 +37,7 @@ class AttachmentViewer(QDialog):
         layout.addSpacing(8)
         if isinstance(attachment, File):
             layout.addLayout(self._document(themes, attachment), 1)
-            self.resize(760, 620)
+            self.resize(820, 640)
         else:
             layout.addLayout(self._picture(themes, attachment), 1)
             self.setMinimumWidth(max(420, layout.minimumSize().width()))
@@ -80,7 +80,8 @@ class AttachmentViewer(QDialog):
         self._tabs.addTab(_("Whole document"))
         self._text = styled(QPlainTextEdit(readOnly=True, tabChangesFocus=True), "field")
         self._text.setAccessibleName(_("Text of the attachment"))
-        self._text.setFont(mono_font(themes.current.small_font_size))
+        if not file.pages:  # it may be code or a table
+            self._text.setFont(mono_font(themes.current.small_font_size))
         self._place = Label(kind="caption")
         self._back = IconButton(themes, "chevron-left", _("Previous part"))
         self._on = IconButton(themes, "chevron-right", _("Next part"))

@@ -85,9 +85,13 @@ class Prompt(Message):
 
     def _show_chips(self) -> None:
         """Its own attachments, and the earlier documents from which passages were read for it."""
-        wanted = dict.fromkeys(self.entry.message.attachments) | dict(self.entry.excerpts)
+        own = self.entry.message.attachments
+        wanted = dict.fromkeys(own) | dict(self.entry.excerpts)
         if list(wanted.items()) != [(chip.attachment, chip.excerpt) for chip in self._chips.chips]:
-            chips = [Chip(self.stage.themes, each.name, each, wanted[each]) for each in wanted]
+            chips = [
+                Chip(self.stage.themes, each.name, each, wanted[each], repeated=each not in own)
+                for each in wanted
+            ]
             for chip in chips:
                 chip.opened.connect(self.stage.attachment_opened)
             self._chips.set_chips(chips)

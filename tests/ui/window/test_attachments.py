@@ -58,9 +58,11 @@ def test_all_six_refused_files_are_named_and_the_draft_is_kept(user, tmp_path):
     user.type("my words")
     files = [tmp_path / f"{number}.bin" for number in range(6)]
     for file in files:
-        file.write_bytes(bytes(64))
+        file.write_bytes(bytes(0 if file.stem == "5" else 64))
     user.window.page.composer.tray.read_files(files)
-    user.until(lambda: all(f"{file.name} is a binary file" in user.text() for file in files))
+    user.until(lambda: "same goes for 1.bin, 2.bin, 3.bin, 4.bin." in user.text())
+    user.until(lambda: "5.bin is empty" in user.text())
+    assert "0.bin is a binary file" in user.text()
     user.click("Dismiss")
     assert (user.editor.text, "binary" in user.text()) == ("my words", False)
 
