@@ -14,11 +14,10 @@ from typing import Annotated
 
 import typer
 
-from app.chats import transfer
-from app.chats.exporting import export_to_file
-from app.chats.importing import import_files
-from app.chats.portable import PortableChat, PortableMessage
-from app.chats.store import ChatStore
+from app.chats.exchange.exporting import export_to_file
+from app.chats.exchange.importing import import_files
+from app.chats.records import PortableChat, PortableMessage
+from app.chats.store import ChatStore, transfer
 
 CHATS, MESSAGES_EACH = 10_000, 20
 COMMON = ["the", "of", "and", "to", "a", "in", "is", "that", "for", "it", "with", "this", "c"]

@@ -1,6 +1,7 @@
-"""What the store hands out: plain values that are safe to keep."""
+"""Chats and messages as plain values: what the store hands out, and what an importer makes."""
 
 from dataclasses import dataclass, field, replace
+from datetime import date, datetime
 from typing import Literal
 
 from app.engine.events import ReplyStats
@@ -107,3 +108,57 @@ class Hit:
     snippet: str
     match: str  # the matching text as it is written there
     in_name: bool = False  # the name of one of the message's attachments matched
+
+
+@dataclass(frozen=True, kw_only=True)
+class PortableMessage(Message):
+    id: str
+    parent: str | None
+    created: float
+    reply: Reply | None = None
+    rounds: bytes | None = None
+
+
+@dataclass(frozen=True)
+class PortableChat:
+    id: str
+    title: str
+    created: float
+    updated: float
+    messages: tuple[PortableMessage, ...]  # each after its parent
+    leaf: str | None = None  # the last message of the branch on show
+    pinned: bool = False
+    options: ChatOptions = field(default_factory=ChatOptions)
+    draft: Draft = field(default_factory=Draft)
+    folder: str | None = None  # its name
+
+    def branch(self) -> list[PortableMessage]:
+        by_id = {message.id: message for message in self.messages}
+        branch, current = [], self.leaf
+        while current is not None:
+            branch.append(by_id[current])
+            current = by_id[current].parent
+        return branch[::-1]
+
+
+Recent = Literal["today", "yesterday", "week", "month"]
+DateGroup = Literal["pinned"] | Recent | date  # an older chat's is the first day of its month
+
+_RECENT: tuple[tuple[int, Recent], ...] = (
+    (0, "today"),
+    (1, "yesterday"),
+    (7, "week"),
+    (30, "month"),
+)
+
+
+def date_group(chat: Chat, now: datetime | None = None) -> DateGroup:
+    """Counts calendar days in local time, so last night is "yesterday" in the morning."""
+    if chat.pinned:
+        return "pinned"
+    updated = date.fromtimestamp(chat.updated)
+    days = ((now or datetime.now()).date() - updated).days
+    for most, group in _RECENT:
+        if days <= most:
+            return group
+    return updated.replace(day=1)

@@ -19,7 +19,7 @@ def command(
     ] = None,
 ) -> None:
     """Export all chats."""
-    from app.chats.exporting import export_chats, export_to_file
+    from app.chats.exchange.exporting import export_chats, export_to_file
     from app.chats.store import ChatStore
 
     with ChatStore(lambda notice: typer.echo(notice, err=True)) as store:

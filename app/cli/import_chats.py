@@ -19,7 +19,7 @@ def command(
     from rich.console import Console
     from rich.progress import Progress
 
-    from app.chats.importing import import_files
+    from app.chats.exchange.importing import import_files
     from app.chats.store import ChatStore
 
     console = Console(stderr=True)

@@ -15,9 +15,8 @@ import traceback
 from contextlib import closing
 from pathlib import Path
 
-from app.chats import search
-from app.chats.importing import import_files
-from app.chats.store import ChatStore
+from app.chats.exchange.importing import import_files
+from app.chats.store import ChatStore, search
 from app.messages import Message, Text
 from tests.chats.samples import exported, long_chatgpt_chat, write_json
 

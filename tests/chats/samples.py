@@ -7,7 +7,7 @@ import json
 from hypothesis import strategies as st
 from PIL import Image as Pillow
 
-from app.chats.exporting import export_chats
+from app.chats.exchange.exporting import export_chats
 from app.chats.records import ChatOptions, Draft
 from app.engine.events import ReplyStats
 from app.engine.options import Sampling

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from app.chats.exporting import export_to_file
-from app.chats.formats import json_stream
-from app.chats.importing import import_files
+from app.chats.exchange import json_stream
+from app.chats.exchange.exporting import export_to_file
+from app.chats.exchange.importing import import_files
 from app.errors import CancelledError, UserError
 from app.messages import Message, Text
 from tests.chats.samples import (

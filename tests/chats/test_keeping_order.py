@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.chats.importing import import_files
+from app.chats.exchange.importing import import_files
 from app.chats.records import ChatOptions, Draft, Reply
 from app.chats.store import ChatStore
 from app.engine.options import Sampling

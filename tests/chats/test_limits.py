@@ -4,14 +4,14 @@ import struct
 import zipfile
 
 from app.chats import limits
-from app.chats.importing import import_files
+from app.chats.exchange.importing import import_files
 from tests.chats.processes import script
 from tests.chats.samples import chatgpt_chat, titles, write_json
 
 CAPPED = """
     import pathlib, resource, sys
     from app.chats.attachments import read_attachment
-    from app.chats.importing import import_files
+    from app.chats.exchange.importing import import_files
     from app.chats.store import ChatStore
     from app.errors import UserError
 

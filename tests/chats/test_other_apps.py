@@ -11,7 +11,7 @@ import pytest
 from PIL import Image as Pillow
 
 from app.chats import limits
-from app.chats.importing import import_files
+from app.chats.exchange.importing import import_files
 from app.messages import File, Image, Reasoning, Text, ToolCall, ToolResult
 from tests.chats.samples import (
     chatgpt_chat,

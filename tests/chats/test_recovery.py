@@ -10,10 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from app.chats import backups, checksums, database, opening, schema
-from app.chats.database import DamagedError
 from app.chats.records import Draft
-from app.chats.store import ChatStore
+from app.chats.store import ChatStore, backups, checksums, database, opening, schema
+from app.chats.store.database import DamagedError
 from app.cli.main import run
 from app.errors import UserError
 from app.messages import Image, Message
@@ -393,7 +392,8 @@ def test_chats_can_be_read_where_nothing_can_be_written(trouble, version, first_
             """
             import os, pathlib, resource, sys
             from app.chats.store import ChatStore
-            from app.chats import records, rows
+            from app.chats import records
+            from app.chats.store import rows
             from app.errors import UserError
 
             rows.adapter(records.ChatOptions), rows.adapter(records.Reply)  # while it can import

@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.chats import limits
-from app.chats.dates import date_group
-from app.chats.importing import import_files
-from app.chats.records import Chat, ChatOptions, Draft, Reply
+from app.chats.exchange.importing import import_files
+from app.chats.records import Chat, ChatOptions, Draft, Reply, date_group
 from app.chats.store import ChatStore
 from app.errors import UserError
 from app.messages import File, Image, Message, Reasoning, Text, ToolCall, ToolResult

@@ -31,7 +31,7 @@ DURING_IMPORTS = """
     sys.addaudithook(lambda event, named: event == "import" and named[0] == "typer" and hold())
 """
 DURING_EXPORT = """
-    from app.chats import exporting
+    from app.chats.exchange import exporting
     exporting._WRITERS["json"] = lambda chats, out: (out.write(b"chat"), out.flush(), {hold}())
     interrupts.GRACE_S = {grace}
 """

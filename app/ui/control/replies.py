@@ -13,8 +13,8 @@ from app.assistant.servers import Server
 from app.assistant.turn import Asking, Calling, Generating, Outcome, Step, Turn
 from app.chats.recording import Recording
 from app.chats.records import ChatOptions, Ending, SavedMessage
-from app.chats.replies import ReplyWriter
 from app.chats.store import ChatStore
+from app.chats.store.replies import ReplyWriter
 from app.engine import events
 from app.errors import UserError
 from app.messages import Part, ToolResult

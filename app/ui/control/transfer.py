@@ -17,7 +17,7 @@ from app.ui.background import Background
 from app.ui.control.notices import Note, Notices, Offer
 
 if TYPE_CHECKING:
-    from app.chats.importing import ImportResult
+    from app.chats.exchange.importing import ImportResult
 
 IMPORT_TOPIC = "import"
 EXPORT_TOPIC = "export"
@@ -51,7 +51,7 @@ class Transfer(QObject):
         """All of them for None."""
 
         def write() -> int:
-            from app.chats.exporting import export_to_file
+            from app.chats.exchange.exporting import export_to_file
 
             return export_to_file(self._store, format_, path, chats)
 
@@ -66,7 +66,7 @@ class Transfer(QObject):
         self._background.run(write, done, failed)
 
     def _import(self, files: Sequence[Path]) -> "ImportResult | None":
-        from app.chats.importing import import_files
+        from app.chats.exchange.importing import import_files
 
         try:
             return import_files(self._store, files, self._report)

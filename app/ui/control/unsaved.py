@@ -6,7 +6,7 @@ from dataclasses import replace
 from PySide6.QtCore import QObject
 
 from app.chats.records import SavedMessage
-from app.chats.replies import ReplyWriter
+from app.chats.store.replies import ReplyWriter
 from app.errors import UserError
 from app.ui.timers import delayed
 

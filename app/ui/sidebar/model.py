@@ -17,8 +17,7 @@ from PySide6.QtCore import (
     Signal,
 )
 
-from app.chats.dates import DateGroup, date_group
-from app.chats.records import Chat, Folder, Hit
+from app.chats.records import Chat, DateGroup, Folder, Hit, date_group
 from app.chats.store import ChatStore
 from app.ui.control.chats import shown_title
 from app.ui.control.notices import Notices

@@ -14,10 +14,9 @@ from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
-from app.chats import database
-from app.chats.backups import refresh_backup
 from app.chats.records import ChatOptions, Draft
-from app.chats.store import ChatStore
+from app.chats.store import ChatStore, database
+from app.chats.store.backups import refresh_backup
 from app.errors import UserError
 from app.messages import Image, Message, Text
 from tests.chats.faults import harm

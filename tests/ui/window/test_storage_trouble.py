@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from app.chats.database import Database, StoreError
+from app.chats.store.database import Database, StoreError
 from app.settings import SettingsFile
 
 FULL = "The disk is full. Free some space."
@@ -88,7 +88,7 @@ def test_damage_that_the_window_meets_is_repaired_as_it_runs(user, launch, home,
     user.quit()
     store = home / "chats.db"
     store.write_bytes(store.read_bytes().replace(b"Precious reply", b"Precious replx"))
-    monkeypatch.setattr("app.chats.database.SMALL_STORE_BYTES", 0)
+    monkeypatch.setattr("app.chats.store.database.SMALL_STORE_BYTES", 0)
     again = launch()
     again.open_chat("Hello")
     assert again.messages == ["Hello", "Precious reply"]
