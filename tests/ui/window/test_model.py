@@ -79,15 +79,14 @@ def test_trouble_with_a_model_offers_a_button_and_no_command(
 def test_a_refusal_by_the_self_check_can_be_overridden_and_that_undone(
     make_model, launch, monkeypatch
 ):
-    def next_load_has(problem):
-        refusal = problem if problem.code == "no_trees" else None
-        info = replace(scripted_worker.INFO, tree_refusal=refusal, problems=(problem,))
-        monkeypatch.setattr(scripted_worker, "INFO", info)
-
-    next_load_has(Problem("no_trees", cause="its numbers differ", overridable=True))
+    plain = scripted_worker.INFO
+    refusal = Problem("no_trees", cause="its numbers differ", overridable=True)
+    refused = replace(plain, tree_refusal=refusal, problems=(refusal,))
+    monkeypatch.setattr(scripted_worker, "INFO", refused)
     user = launch(make_model("Alpha"))
     user.wait_for_model()
-    next_load_has(Problem("self_check_ignored", score=0.2, limit=0.15))
+    warning = Problem("self_check_ignored", score=0.2, limit=0.15)
+    user.worker.info = replace(plain, problems=(warning,))
     user.click("Use KFlash anyway")
     user.click("Turn it off again")
     user.wait_for_model()
