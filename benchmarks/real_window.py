@@ -16,9 +16,9 @@ from app import paths
 from app.chats.records import Draft
 from app.engine.events import Event, Failed, Finished, Round
 from app.engine.worker import Worker
-from app.ui.application import SWITCH_INTERVAL
-from app.ui.control.session import Session
-from app.ui.window import MainWindow
+from app.ui.shell.application import SWITCH_INTERVAL
+from app.ui.shell.window import MainWindow
+from app.ui.state.session import Session
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 

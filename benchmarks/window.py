@@ -19,8 +19,8 @@ from PySide6.QtCore import Qt, QTimer
 from app.chats.records import Draft
 from app.engine import events, jobs
 from app.engine.worker import Worker
-from app.ui.control.session import Session
-from app.ui.window import MainWindow
+from app.ui.shell.window import MainWindow
+from app.ui.state.session import Session
 from benchmarks.real_window import MODEL, application, pause, wait_until
 from benchmarks.store import CHATS, fill
 from benchmarks.synthetic_rounds import synthetic_rounds
@@ -31,7 +31,7 @@ ROUNDS_A_SECOND = 300
 LAUNCH = """
 import os, sys
 from app.cli.main import main
-from app.ui.control.session import Session
+from app.ui.state.session import Session
 
 def painted(*_):
     print(*sorted({"mlx", "transformers"} & sys.modules.keys()), flush=True)

@@ -42,7 +42,7 @@ def _window(
         print(f"kflash-chat {__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        from app.ui.application import run
+        from app.ui.shell.application import run
 
         raise typer.Exit(run(model, drafter))
     if model or drafter:

@@ -18,8 +18,8 @@ from PySide6.QtCore import QEvent, QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
 from app.cli.main import main
-from app.ui.control.session import Session
-from app.ui.window import MainWindow
+from app.ui.shell.window import MainWindow
+from app.ui.state.session import Session
 from tests.chats.processes import ROOT
 from tests.ui.window.user import PATIENCE_MS, User
 

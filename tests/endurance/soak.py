@@ -7,7 +7,7 @@ import psutil
 from app import paths
 from app.engine.options import Sampling
 from app.settings import Settings, SettingsFile
-from app.ui.control.model import short_name
+from app.ui.state.model import short_name
 from tests.endurance.app_process import running, tell
 from tests.endurance.steps import stop, watch_it_write
 

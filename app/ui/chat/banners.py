@@ -4,8 +4,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAccessible, QAccessibleAnnouncementEvent
 from PySide6.QtWidgets import QFrame, QWidget
 
-from app.ui.control.notices import Note, Notices
 from app.ui.controls import IconButton, IconLabel, Label, button, column, row, styled
+from app.ui.state.notices import Note, Notices
 from app.ui.theme import Themes
 from app.ui.timers import delayed
 

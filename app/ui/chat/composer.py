@@ -14,10 +14,10 @@ from app.ui.chat.meter import ContextMeter
 from app.ui.chat.sight import CannotSeeNote
 from app.ui.chat.thinking import ThinkingButton
 from app.ui.chat.tools import ToolsButton
-from app.ui.control.conversation import REMINDER_TOPIC
-from app.ui.control.notices import Note
-from app.ui.control.session import Session
 from app.ui.controls import STRETCH, IconButton, column, row, styled
+from app.ui.state.conversation import REMINDER_TOPIC
+from app.ui.state.notices import Note
+from app.ui.state.session import Session
 
 
 class Composer(QFrame):

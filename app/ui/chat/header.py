@@ -5,11 +5,11 @@ from gettext import gettext as _
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QProgressBar, QWidget
 
-from app.ui.actions import Actions
 from app.ui.chat.model_picker import ModelPicker
 from app.ui.chat.preset_picker import PresetPicker
-from app.ui.control.session import Session
 from app.ui.controls import STRETCH, ElidedLabel, IconButton, Label, column, row
+from app.ui.shell.actions import Actions
+from app.ui.state.session import Session
 
 PROGRESS_STEPS = 1000
 

@@ -8,9 +8,9 @@ from app import wording
 from app.chats.records import Reply, SavedMessage
 from app.engine.events import Excerpt, Round
 from app.settings import Settings
-from app.ui.control.context import with_documents
-from app.ui.control.replies import LiveReply
-from app.ui.control.session import Session
+from app.ui.state.context import with_documents
+from app.ui.state.replies import LiveReply
+from app.ui.state.session import Session
 from app.ui.transcript.entry import Entry
 from app.ui.transcript.view import Transcript
 

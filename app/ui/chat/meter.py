@@ -8,8 +8,8 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
 from app import wording
-from app.ui.control.context import Usage
 from app.ui.controls import ElidedLabel, Label, plain_tip, row
+from app.ui.state.context import Usage
 from app.ui.theme import Themes
 
 NEARLY_FULL = 0.85

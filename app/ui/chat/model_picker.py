@@ -7,9 +7,9 @@ from PySide6.QtWidgets import QMenu, QPushButton
 
 from app.models.library import LocalModel
 from app.models.machine import format_size
-from app.ui.control.model import short_name
-from app.ui.control.session import Session
 from app.ui.controls import ElidedLabel, IconLabel, menu_text, plain_tip, row, styled
+from app.ui.state.model import short_name
+from app.ui.state.session import Session
 
 
 class ModelPicker(QPushButton):

@@ -11,15 +11,15 @@ from PySide6.QtWidgets import QBoxLayout, QStackedWidget, QWidget
 
 from app.engine.events import Excerpt
 from app.messages import Attachment
-from app.ui.actions import Actions
 from app.ui.attachments.tray import can_attach
 from app.ui.chat.banners import Banners
 from app.ui.chat.composer import Composer
 from app.ui.chat.header import Header
 from app.ui.chat.starters import Starters
-from app.ui.control.session import Session
 from app.ui.controls import STRETCH, column, row
 from app.ui.models.welcome import WelcomePage
+from app.ui.shell.actions import Actions
+from app.ui.state.session import Session
 
 if TYPE_CHECKING:
     from app.ui.chat.find_bar import FindBar

@@ -8,9 +8,9 @@ from PySide6.QtWidgets import QMenu, QPushButton
 
 from app.chats.records import ChatOptions, Preset
 from app.chats.titles import shortened
-from app.ui.control.conversation import Conversation
-from app.ui.control.presets import Presets
 from app.ui.controls import ElidedLabel, IconLabel, menu_text, plain_tip, row, styled
+from app.ui.state.conversation import Conversation
+from app.ui.state.presets import Presets
 from app.ui.theme import Themes
 
 WIDEST = 220

@@ -6,9 +6,9 @@ from PySide6.QtWidgets import QFrame
 
 from app.models.machine import format_size
 from app.models.pairing import model_that_sees
-from app.ui.control.model import ModelControl
 from app.ui.controls import IconLabel, Label, button, row, styled
 from app.ui.models.library import Library
+from app.ui.state.model import ModelControl
 from app.ui.theme import Themes
 
 

@@ -8,10 +8,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMenu
 
 from app.engine.options import Effort
-from app.ui.control.conversation import Conversation
-from app.ui.control.model import ModelControl
-from app.ui.control.prompts import Prompts
 from app.ui.controls import IconButton
+from app.ui.state.conversation import Conversation
+from app.ui.state.model import ModelControl
+from app.ui.state.prompts import Prompts
 from app.ui.theme import Themes
 
 

@@ -8,8 +8,6 @@ from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 
 from app.assistant.config import ServerConfig
 from app.chats.records import ServerChoice
-from app.ui.control.conversation import Conversation
-from app.ui.control.tools import Tools
 from app.ui.controls import (
     STRETCH,
     ElidedLabel,
@@ -22,6 +20,8 @@ from app.ui.controls import (
     styled,
 )
 from app.ui.server_state import state_of
+from app.ui.state.conversation import Conversation
+from app.ui.state.tools import Tools
 from app.ui.theme import Themes
 
 WIDTH, TALLEST = 360, 440

@@ -15,9 +15,9 @@ from app.models.machine import Fit, fit
 from app.models.pairing import pair
 from app.models.search import Result
 from app.ui.background import Background
-from app.ui.control.preferences import Preferences
 from app.ui.models.downloads import Downloads
 from app.ui.models.search import Search
+from app.ui.state.preferences import Preferences
 
 Scan = tuple[list[LocalModel], dict[str, PairedDrafter | None]]
 

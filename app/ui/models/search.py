@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, Signal
 from app.errors import UserError
 from app.models.search import Result, Results, search
 from app.ui.background import Background
-from app.ui.control.preferences import Preferences
+from app.ui.state.preferences import Preferences
 
 
 class Search(QObject):

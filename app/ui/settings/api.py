@@ -5,9 +5,9 @@ from PySide6.QtWidgets import QLineEdit, QSpinBox
 
 from app.errors import UserError
 from app.settings import parse_origin
-from app.ui.control.session import Session
 from app.ui.controls import Switch, button
 from app.ui.settings.form import FIELD_WIDTH, Page, Setting, card
+from app.ui.state.session import Session
 
 SERVE_HINT = (
     "Lets programs on this computer use the loaded model through OpenAI’s and Anthropic’s APIs. "

@@ -2,10 +2,10 @@
 
 from gettext import gettext as _
 
-from app.ui.control.preferences import ZOOM_STEPS
-from app.ui.control.session import Session
 from app.ui.controls import Switch
 from app.ui.settings.form import Choice, Page, Setting, card
+from app.ui.state.preferences import ZOOM_STEPS
+from app.ui.state.session import Session
 
 TINT_HINT = "Marks the words of a reply that KFlash guessed ahead and the model accepted."
 

@@ -6,12 +6,12 @@ from gettext import gettext as _
 from PySide6.QtWidgets import QDialog, QWidget
 
 from app.engine.options import Sampling
-from app.ui.control.session import Session
 from app.ui.controls import STRETCH, Label, button, column, row
 from app.ui.settings.form import Page, heading, prompt_field
 from app.ui.settings.presets import save_as_preset
 from app.ui.settings.sampling import ReplyLength, SamplingEditor
 from app.ui.settings.schema import SchemaEditor
+from app.ui.state.session import Session
 
 
 class ChatOptionsDialog(QDialog):

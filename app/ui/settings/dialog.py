@@ -4,7 +4,6 @@ from gettext import gettext as _
 
 from PySide6.QtWidgets import QButtonGroup, QDialog, QStackedWidget, QWidget
 
-from app.ui.control.session import Session
 from app.ui.controls import STRETCH, NavButton, column, row, styled
 from app.ui.settings.api import ApiPage
 from app.ui.settings.appearance import AppearancePage
@@ -13,6 +12,7 @@ from app.ui.settings.network import NetworkPage
 from app.ui.settings.presets import PresetsPage
 from app.ui.settings.replies import RepliesPage
 from app.ui.settings.tools import ToolsPage
+from app.ui.state.session import Session
 
 _PAGES = (
     ("bolt", KFlashPage),

@@ -3,10 +3,10 @@
 from gettext import gettext as _
 
 from app.engine.options import MAX_ROWS
-from app.ui.control.session import Session
 from app.ui.controls import Label, Switch
 from app.ui.settings.form import Choice, Page, Setting, card, heading
 from app.ui.settings.model import ModelSettings
+from app.ui.state.session import Session
 
 
 class KFlashPage(Page):

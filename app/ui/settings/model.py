@@ -9,10 +9,10 @@ from PySide6.QtWidgets import QWidget
 
 from app.models.library import LocalModel
 from app.models.pairing import useful_drafters
-from app.ui.control.model import ModelControl, short_name
 from app.ui.controls import STRETCH, button, column, plain_tip, row
 from app.ui.models.library import Library
 from app.ui.settings.form import Choice, Setting, card, heading
+from app.ui.state.model import ModelControl, short_name
 
 WIDEST_LIST = 640
 

@@ -10,9 +10,9 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 
 from app.errors import UserError
 from app.models.network import mirror_address, proxy_address, save_token, token_file
-from app.ui.control.session import Session
 from app.ui.controls import STRETCH, Label, button, column, row
 from app.ui.settings.form import Page, Setting, card
+from app.ui.state.session import Session
 
 FIELD_WIDTH = 250
 

@@ -14,11 +14,11 @@ from app.chats.limits import TITLE_CHARS
 from app.chats.records import ChatOptions, Preset
 from app.chats.titles import shortened
 from app.errors import UserError
-from app.ui.control.session import Session
 from app.ui.controls import STRETCH, Label, Switch, button, column, row, styled
 from app.ui.name_dialog import NameDialog
 from app.ui.settings.form import FIELD_WIDTH, Choice, Page, Setting, card, heading, prompt_field
 from app.ui.settings.sampling import ReplyLength, SamplingEditor
+from app.ui.state.session import Session
 
 
 def save_as_preset(session: Session, parent: QWidget) -> None:

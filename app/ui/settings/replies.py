@@ -3,10 +3,10 @@
 from gettext import gettext as _
 
 from app.chats.records import ChatOptions
-from app.ui.control.session import Session
 from app.ui.controls import Label, Switch
 from app.ui.settings.form import Page, Setting, card, heading, prompt_field
 from app.ui.settings.sampling import ReplyLength, SamplingEditor
+from app.ui.state.session import Session
 
 
 class RepliesPage(Page):

@@ -11,9 +11,9 @@ from PySide6.QtWidgets import QDialog, QLineEdit, QStackedWidget, QTabBar, QWidg
 
 from app.assistant.config import ServerConfig, as_json, parse_servers, server_config
 from app.errors import UserError
-from app.ui.control.tools import Tools
 from app.ui.controls import STRETCH, Label, button, column, row
 from app.ui.settings.form import code_field
+from app.ui.state.tools import Tools
 
 FIELDS, JSON = range(2)
 _EXAMPLE = '{"mcpServers": {"notes": {"command": "python3", "args": ["/path/to/notes.py"]}}}'

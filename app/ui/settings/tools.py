@@ -8,8 +8,6 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QWidget
 
 from app.assistant.config import ServerConfig
-from app.ui.control.session import Session
-from app.ui.control.tools import Tools
 from app.ui.controls import (
     STRETCH,
     ElidedLabel,
@@ -24,6 +22,8 @@ from app.ui.controls import (
 from app.ui.server_state import state_of
 from app.ui.settings.form import Page
 from app.ui.settings.server_editor import ServerEditor
+from app.ui.state.session import Session
+from app.ui.state.tools import Tools
 from app.ui.theme import Themes
 
 LISTED_TOOLS = 5  # with more, only the always allowed are listed until the user asks

@@ -19,10 +19,10 @@ from PySide6.QtCore import (
 
 from app.chats.records import Chat, DateGroup, Folder, Hit, date_group
 from app.chats.store import ChatStore
-from app.ui.control.chats import shown_title
-from app.ui.control.notices import Notices
-from app.ui.control.replies import Replies
 from app.ui.controls import plain_tip
+from app.ui.state.chats import shown_title
+from app.ui.state.notices import Notices
+from app.ui.state.replies import Replies
 
 PAGE = 200
 

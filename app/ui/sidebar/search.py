@@ -11,8 +11,8 @@ from app.chats.records import Hit
 from app.chats.store import ChatStore
 from app.ui import icons
 from app.ui.background import Background
-from app.ui.control.notices import Notices
 from app.ui.controls import styled
+from app.ui.state.notices import Notices
 from app.ui.theme import Themes
 from app.ui.timers import delayed
 

@@ -9,9 +9,9 @@ from PySide6.QtCore import QPoint, Signal
 from PySide6.QtWidgets import QFrame, QMenu, QWidget
 
 from app.chats.titles import shortened
-from app.ui.control.chats import Chats
 from app.ui.controls import STRETCH, ElidedLabel, IconButton, column, menu_text, row, styled
 from app.ui.name_dialog import NameDialog
+from app.ui.state.chats import Chats
 from app.ui.theme import Themes
 
 

@@ -11,14 +11,14 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QListView, QMenu, QWidget
 
 from app.chats.records import Hit
-from app.ui.actions import Actions
-from app.ui.control.session import Session
 from app.ui.controls import Label, NavButton, column, styled
+from app.ui.shell.actions import Actions
 from app.ui.sidebar.delegate import INSET
 from app.ui.sidebar.model import ChatListModel, Row
 from app.ui.sidebar.search import SearchField
 from app.ui.sidebar.selection import SelectionBar, add_folders, ask_for_folder
 from app.ui.sidebar.view import ChatListView
+from app.ui.state.session import Session
 from app.ui.timers import delayed
 
 REGROUP_MS = 15 * 60 * 1000  # "Today" becomes "Yesterday" in a window that is left open

@@ -1,10 +1,10 @@
 import pytest
 
-from app.ui.control.notices import Notices
-from app.ui.control.preferences import Preferences
 from app.ui.models.dialog import LibraryDialog
 from app.ui.models.library import Library
 from app.ui.models.welcome import WelcomePage
+from app.ui.state.notices import Notices
+from app.ui.state.preferences import Preferences
 from app.ui.theme import Themes
 from tests.models.conftest import cache, hub  # noqa: F401  (an empty cache and a local hub)
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from app.chats.store import ChatStore
-from app.ui.single_instance import SingleInstance
+from app.ui.shell.single_instance import SingleInstance
 
 MAIN = [sys.executable, "-c", "from app.cli.main import main; main()"]
 
@@ -16,7 +16,7 @@ WATCHED = """
 import sys
 from app.chats.records import Draft
 from app.cli.main import main
-from app.ui.control.session import Session
+from app.ui.state.session import Session
 
 def start(session, *arguments, start=Session.start):
     print("painted", *{"mlx", "transformers"} & sys.modules.keys(), flush=True)

@@ -11,8 +11,8 @@ from app.chats.records import ChatOptions, Draft
 from app.chats.store import ChatStore
 from app.engine import events, jobs
 from app.messages import File
-from app.ui.control import titles
 from app.ui.name_dialog import NameDialog
+from app.ui.state import titles
 from tests.chats.samples import converse
 from tests.ui.window.user import name_of
 

@@ -6,8 +6,8 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QLabel, QMenu, QWidget
 
 from app.ui.chat.banners import Banner
-from app.ui.control.session import Session
-from app.ui.window import MainWindow
+from app.ui.shell.window import MainWindow
+from app.ui.state.session import Session
 
 PATIENCE_MS = 120_000
 

@@ -7,10 +7,10 @@ from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
 from app.errors import UserError
-from app.ui.control.model import short_name
-from app.ui.control.notices import Level, Note, Offer
-from app.ui.control.session import Session
 from app.ui.controls import bring_forward
+from app.ui.state.model import short_name
+from app.ui.state.notices import Level, Note, Offer
+from app.ui.state.session import Session
 
 if TYPE_CHECKING:
     from app.ui.models.dialog import LibraryDialog

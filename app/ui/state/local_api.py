@@ -10,10 +10,10 @@ from app.chats.records import ChatOptions
 from app.engine.worker import Worker
 from app.errors import UserError
 from app.settings import Settings
-from app.ui.control.model import ModelControl
-from app.ui.control.notices import Note, Notices
-from app.ui.control.preferences import Preferences
-from app.ui.control.prompts import Prompts
+from app.ui.state.model import ModelControl
+from app.ui.state.notices import Note, Notices
+from app.ui.state.preferences import Preferences
+from app.ui.state.prompts import Prompts
 
 if TYPE_CHECKING:
     from app.api.server import ApiServer, Served

@@ -9,9 +9,9 @@ from app.chats.store import ChatStore
 from app.engine import events
 from app.messages import Message
 from app.ui.bridge import Bridge
-from app.ui.control.model import ModelControl
-from app.ui.control.notices import Notices
-from app.ui.control.preferences import Preferences
+from app.ui.state.model import ModelControl
+from app.ui.state.notices import Notices
+from app.ui.state.preferences import Preferences
 from app.ui.timers import delayed
 
 AFTER_WORK_MS = 1000

@@ -13,13 +13,13 @@ from qasync import QEventLoop
 from app import interrupts
 from app.engine.worker import Worker
 from app.errors import UserError
-from app.ui.application import Application
 from app.ui.background import unexpected
-from app.ui.control.session import Session
 from app.ui.controls import bring_forward
-from app.ui.desktop import Desktop
-from app.ui.single_instance import SingleInstance
-from app.ui.window import MainWindow
+from app.ui.shell.application import Application
+from app.ui.shell.desktop import Desktop
+from app.ui.shell.single_instance import SingleInstance
+from app.ui.shell.window import MainWindow
+from app.ui.state.session import Session
 
 SAVING_S = 20.0  # after a signal, for the engine to stop and for everything to be saved
 

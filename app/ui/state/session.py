@@ -16,24 +16,24 @@ from app.errors import UserError
 from app.settings import Settings
 from app.ui.background import Background
 from app.ui.bridge import Bridge
-from app.ui.control.chats import Chats
-from app.ui.control.context import ContextUse
-from app.ui.control.conversation import Conversation
-from app.ui.control.drafts import Drafts
-from app.ui.control.last_chat import LastChat
-from app.ui.control.local_api import LocalApi
-from app.ui.control.model import ModelControl
-from app.ui.control.notices import Note, Notices, Offer
-from app.ui.control.preferences import Preferences
-from app.ui.control.presets import Presets
-from app.ui.control.prompts import Prompts
-from app.ui.control.replies import Replies
-from app.ui.control.titles import Titles
-from app.ui.control.tools import Tools
-from app.ui.control.transfer import Transfer
-from app.ui.control.undo import Undo
-from app.ui.control.watching import Watching
 from app.ui.models.library import Library
+from app.ui.state.chats import Chats
+from app.ui.state.context import ContextUse
+from app.ui.state.conversation import Conversation
+from app.ui.state.drafts import Drafts
+from app.ui.state.last_chat import LastChat
+from app.ui.state.local_api import LocalApi
+from app.ui.state.model import ModelControl
+from app.ui.state.notices import Note, Notices, Offer
+from app.ui.state.preferences import Preferences
+from app.ui.state.presets import Presets
+from app.ui.state.prompts import Prompts
+from app.ui.state.replies import Replies
+from app.ui.state.titles import Titles
+from app.ui.state.tools import Tools
+from app.ui.state.transfer import Transfer
+from app.ui.state.undo import Undo
+from app.ui.state.watching import Watching
 from app.ui.theme import Themes
 
 ASKING_TOPIC = "asking"

@@ -9,7 +9,7 @@ from app.assistant.config import SavedServers, ServerConfig, ServersFile
 from app.assistant.servers import Server, Servers, ServerTool, tools_of
 from app.chats.records import ChatOptions
 from app.errors import UserError
-from app.ui.control.notices import Notices
+from app.ui.state.notices import Notices
 
 
 class Tools(QObject):

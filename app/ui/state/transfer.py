@@ -14,7 +14,7 @@ from app.chats.store import ChatStore
 from app.engine.events import Stage
 from app.errors import CancelledError, UserError
 from app.ui.background import Background
-from app.ui.control.notices import Note, Notices, Offer
+from app.ui.state.notices import Note, Notices, Offer
 
 if TYPE_CHECKING:
     from app.chats.exchange.importing import ImportResult

@@ -3,9 +3,9 @@
 from PySide6.QtCore import QObject, Signal
 
 from app.chats.store import ChatStore
-from app.ui.control.conversation import Conversation
-from app.ui.control.notices import Notices
-from app.ui.control.preferences import Preferences
+from app.ui.state.conversation import Conversation
+from app.ui.state.notices import Notices
+from app.ui.state.preferences import Preferences
 
 
 class LastChat(QObject):

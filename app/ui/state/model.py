@@ -22,9 +22,9 @@ from app.models.resolve import Resolved, resolve
 from app.settings import ModelOptions, Settings
 from app.ui.background import Background
 from app.ui.bridge import Bridge
-from app.ui.control.crash_guard import CrashGuard
-from app.ui.control.notices import Note, Notices, Offer
-from app.ui.control.preferences import Preferences
+from app.ui.state.crash_guard import CrashGuard
+from app.ui.state.notices import Note, Notices, Offer
+from app.ui.state.preferences import Preferences
 
 TOPIC = "model"
 DRAFTER_TOPIC = "drafter"

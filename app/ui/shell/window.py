@@ -4,13 +4,13 @@ from PySide6.QtCore import QByteArray, Qt, Signal
 from PySide6.QtGui import QCloseEvent, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QApplication, QMainWindow
 
-from app.ui.actions import Actions
 from app.ui.chat.page import ChatPage
-from app.ui.commands import Commands
-from app.ui.control.session import Session
-from app.ui.docks import PANEL_WIDTH, PanelDock, Room, SideDock
-from app.ui.library_link import LibraryLink
+from app.ui.shell.actions import Actions
+from app.ui.shell.commands import Commands
+from app.ui.shell.docks import PANEL_WIDTH, PanelDock, Room, SideDock
+from app.ui.shell.library_link import LibraryLink
 from app.ui.sidebar.sidebar import Sidebar
+from app.ui.state.session import Session
 from app.ui.timers import delayed
 
 FIRST_SIZE = 1400, 880

@@ -10,9 +10,9 @@ from app.engine.options import Effort, Sampling
 from app.errors import UserError
 from app.messages import Message
 from app.models.defaults import USUAL_FOR_THINKING
-from app.ui.control.model import ModelControl
-from app.ui.control.preferences import Preferences
-from app.ui.control.tools import Tools
+from app.ui.state.model import ModelControl
+from app.ui.state.preferences import Preferences
+from app.ui.state.tools import Tools
 
 
 class Prompts:

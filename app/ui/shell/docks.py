@@ -7,10 +7,10 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QWidget
 
 from app.engine.jobs import ResetBudget
-from app.ui.actions import Actions
-from app.ui.control.session import Session
 from app.ui.controls import IconButton
 from app.ui.panel.panel import KFlashPanel
+from app.ui.shell.actions import Actions
+from app.ui.state.session import Session
 
 FLOAT_GAP = 16
 LEAST_HEIGHT = 420

@@ -6,7 +6,7 @@ from gettext import gettext as _
 
 from PySide6.QtCore import QObject, Signal
 
-from app.ui.control.notices import Note, Notices, Offer
+from app.ui.state.notices import Note, Notices, Offer
 
 TOPIC = "undo"
 OFFERED_MS = 12_000

@@ -12,13 +12,13 @@ from app.chats.records import ChatOptions, Draft, Preset, Reply, SavedMessage
 from app.chats.store import ChatStore
 from app.errors import UserError
 from app.messages import Attachment, Message
-from app.ui.control.chats import shown_title
-from app.ui.control.drafts import Drafts
-from app.ui.control.model import ModelControl
-from app.ui.control.notices import Note, Notices, Offer
-from app.ui.control.presets import Presets
-from app.ui.control.replies import LiveReply, Replies
-from app.ui.control.undo import Undo
+from app.ui.state.chats import shown_title
+from app.ui.state.drafts import Drafts
+from app.ui.state.model import ModelControl
+from app.ui.state.notices import Note, Notices, Offer
+from app.ui.state.presets import Presets
+from app.ui.state.replies import LiveReply, Replies
+from app.ui.state.undo import Undo
 
 REMINDER_TOPIC = "send"
 LOOKING_TOPIC = "looking"

@@ -7,7 +7,7 @@ from typing import Any
 from PySide6.QtCore import QObject, Signal
 
 from app.settings import Settings, SettingsFile
-from app.ui.control.notices import Note, Notices, Offer
+from app.ui.state.notices import Note, Notices, Offer
 from app.ui.timers import delayed
 
 TOPIC = "settings"

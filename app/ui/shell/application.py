@@ -12,7 +12,7 @@ from app import __version__, paths
 from app.errors import UserError
 from app.invocation import command_line
 from app.ui import icons
-from app.ui.single_instance import SingleInstance
+from app.ui.shell.single_instance import SingleInstance
 
 # With Python's default of 5 ms, a busy window would hold up each round and skew its measured cost.
 SWITCH_INTERVAL = 0.0005
@@ -42,7 +42,7 @@ def run(model: str | None, drafter: str | None) -> int:
     instance = SingleInstance(paths.data_dir())
     if instance.claim(model):
         gc.disable()  # until the first paint: what is made before it lives as long as the app
-        from app.ui.lifetime import live  # a second launch is spared these imports
+        from app.ui.shell.lifetime import live  # a second launch is spared these imports
 
         sys.setswitchinterval(SWITCH_INTERVAL)
         live(application, instance, model, drafter)

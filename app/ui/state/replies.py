@@ -19,11 +19,11 @@ from app.engine import events
 from app.errors import UserError
 from app.messages import Part, ToolResult
 from app.ui.bridge import Bridge
-from app.ui.control.model import ModelControl
-from app.ui.control.notices import Notices
-from app.ui.control.prompts import Prompts
-from app.ui.control.tools import Tools
-from app.ui.control.unsaved import UnsavedReplies
+from app.ui.state.model import ModelControl
+from app.ui.state.notices import Notices
+from app.ui.state.prompts import Prompts
+from app.ui.state.tools import Tools
+from app.ui.state.unsaved import UnsavedReplies
 
 Decision = Literal["once", "always", "deny"]
 

@@ -13,10 +13,10 @@ from app import paths
 from app.errors import UserError
 from app.models.library import lm_studio_home
 from app.ui import file_dialogs
-from app.ui.about import AboutDialog
-from app.ui.actions import Actions
-from app.ui.control.session import Session
 from app.ui.controls import bring_forward
+from app.ui.shell.about import AboutDialog
+from app.ui.shell.actions import Actions
+from app.ui.state.session import Session
 
 if TYPE_CHECKING:
     from app.ui.settings.dialog import SettingsDialog
@@ -156,7 +156,7 @@ class Commands(QObject):
         _open_once(ChatOptionsDialog(self._session, self._window))
 
     def _show_doctor(self) -> None:
-        from app.ui.doctor import DoctorDialog
+        from app.ui.shell.doctor import DoctorDialog
 
         _open_once(DoctorDialog(self._session, self._window))
 

@@ -5,7 +5,7 @@ from PySide6.QtCore import QObject
 from app.chats.limits import check_message
 from app.chats.records import ChatOptions, Draft
 from app.chats.store import ChatStore
-from app.ui.control.notices import Notices
+from app.ui.state.notices import Notices
 from app.ui.timers import delayed
 
 

@@ -11,9 +11,9 @@ from PySide6.QtCore import QObject, Signal
 from app.chats.records import Folder
 from app.chats.store import ChatStore
 from app.chats.titles import shortened
-from app.ui.control.notices import Notices
-from app.ui.control.replies import Replies
-from app.ui.control.undo import Undo
+from app.ui.state.notices import Notices
+from app.ui.state.replies import Replies
+from app.ui.state.undo import Undo
 
 
 def shown_title(title: str) -> str:

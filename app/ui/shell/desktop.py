@@ -10,11 +10,11 @@ from PySide6.QtCore import QEvent, QObject, Qt, Signal
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 from app.engine.events import Event, FinalEvent, Started
-from app.ui import actions
 from app.ui.bridge import Bridge
 from app.ui.controls import bring_forward
 from app.ui.models.downloads import Downloads
-from app.ui.window import MainWindow
+from app.ui.shell import actions
+from app.ui.shell.window import MainWindow
 
 
 class Desktop(QObject):

@@ -5,8 +5,8 @@ from PySide6.QtCore import QObject, Signal
 from app.chats.recording import Recording
 from app.engine.events import Event, FinalEvent, Started
 from app.ui.bridge import Bridge
-from app.ui.control.conversation import Conversation
-from app.ui.control.replies import Replies
+from app.ui.state.conversation import Conversation
+from app.ui.state.replies import Replies
 
 
 class Watching(QObject):

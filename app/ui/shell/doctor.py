@@ -7,8 +7,8 @@ from app import wording
 from app.bench import doctor
 from app.engine import events
 from app.engine.jobs import Task
-from app.ui.control.session import Session
 from app.ui.controls import STRETCH, Label, button, column, row, styled
+from app.ui.state.session import Session
 from app.ui.theme import mono_font
 
 

@@ -7,7 +7,7 @@ from PySide6.QtCore import QObject, Signal
 
 from app.chats.records import ChatOptions, Preset
 from app.chats.store import ChatStore
-from app.ui.control.notices import Notices
+from app.ui.state.notices import Notices
 
 
 class Presets(QObject):
