@@ -29,10 +29,11 @@ _USUAL_PORTS = {"http": ":80", "https": ":443"}
 def parse_origin(text: str) -> str:
     """A web page's origin, as a browser sends it. Raises UserError."""
     if not (found := _ORIGIN.fullmatch(text.strip().lower())):
-        raise UserError(
-            f"“{text:.80}” is not the address of one site. "
+        problem = _(
+            "“{text}” is not the address of one site. "
             "Write it with no path, as in http://localhost:3000."
         )
+        raise UserError(problem.format(text=text[:80]))
     scheme, host, port = found.groups("")
     return f"{scheme}://{host}{'' if port == _USUAL_PORTS.get(scheme) else port}"
 
@@ -82,9 +83,9 @@ class Settings:
     window_layout: str = ""
 
     def __post_init__(self) -> None:
-        check_range("The text zoom", self.text_zoom, 50, 300)
-        check_range("The reply length", self.max_tokens, 0, 10_000_000)
-        check_range("The port", self.api_port, 1, 65535)
+        check_range(_("The text zoom"), self.text_zoom, 50, 300)
+        check_range(_("The reply length"), self.max_tokens, 0, 10_000_000)
+        check_range(_("The port"), self.api_port, 1, 65535)
 
     def options_for(self, model: str) -> ModelOptions:
         return self.model_options.get(model, ModelOptions(self.drafter, self.bits))

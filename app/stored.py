@@ -105,16 +105,25 @@ class StoredJson(Generic[T]):
             content = json.loads(self.path.read_bytes())
             if content["version"] <= self._version:
                 return self._checked(content)
-            problem = "is from a newer version of KFlash Chat"
+            problem = _(
+                "The {what} file is from a newer version of KFlash Chat, "
+                "so defaults are in use and it is left as it is."
+            ).format(what=self._what)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
-            problem = f"cannot be read ({error.strerror})"
+            problem = _(
+                "The {what} file cannot be read ({cause}), "
+                "so defaults are in use and it is left as it is."
+            ).format(what=self._what, cause=error.strerror)
         except BAD_CONTENT:
-            notify(f"The {self._what} file was damaged, so defaults are in use. {self._keep()}")
+            problem = _(
+                "The {what} file was damaged, so defaults are in use. It is kept as {path}."
+            )
+            notify(problem.format(what=self._what, path=self._set_aside()))
             return None
         self._leave_alone = True
-        notify(f"The {self._what} file {problem}, so defaults are in use and it is left as it is.")
+        notify(problem)
         return None
 
     def save(self, content: dict[str, Any]) -> None:
@@ -129,11 +138,11 @@ class StoredJson(Generic[T]):
         del content["version"]
         return self._parse(content)
 
-    def _keep(self) -> str:
+    def _set_aside(self) -> Path:
         kept = self.path.with_name(self.path.name + ".damaged")
         try:
             self.path.replace(kept)
         except OSError:
             self._leave_alone = True
             kept = self.path
-        return f"It is kept as {kept}."
+        return kept

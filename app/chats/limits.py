@@ -1,5 +1,7 @@
 """How much the app takes in. Each limit is listed in docs/data.md or docs/attachments.md."""
 
+from gettext import gettext as _
+
 from app.errors import UserError
 
 MESSAGE_CHARS = 10_000_000
@@ -21,12 +23,10 @@ QUERY_CHARS = 200
 
 def check_message(text: str, attachments: int = 0) -> None:
     if len(text) > MESSAGE_CHARS:
-        raise UserError(
-            f"The message has {len(text):,} characters and the limit is {MESSAGE_CHARS:,}. "
-            "Send it in parts."
+        problem = _(
+            "The message has {n:,} characters and the limit is {limit:,}. Send it in parts."
         )
+        raise UserError(problem.format(n=len(text), limit=MESSAGE_CHARS))
     if attachments > ATTACHMENTS_PER_MESSAGE:
-        raise UserError(
-            f"The message has {attachments:,} attachments and the limit is "
-            f"{ATTACHMENTS_PER_MESSAGE}. Remove some."
-        )
+        problem = _("The message has {n:,} attachments and the limit is {limit}. Remove some.")
+        raise UserError(problem.format(n=attachments, limit=ATTACHMENTS_PER_MESSAGE))

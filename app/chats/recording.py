@@ -9,6 +9,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from gettext import gettext as _
 from typing import Any, NamedTuple, get_args
 
 from app import wording
@@ -190,9 +191,10 @@ class Recording:
                     recording.totals.kept_by_source.update(_sources_in_trees(block))
                 recording._add_block(block)
         except (ValueError, TypeError, LookupError, struct.error, zlib.error) as error:
-            raise UserError(
+            problem = _(
                 "This reply's rounds are damaged and cannot be replayed. Its text is not affected."
-            ) from error
+            )
+            raise UserError(problem) from error
         return recording
 
     def _note(self, outline: _Outline) -> None:
@@ -231,7 +233,9 @@ def _check_header(data: bytes) -> int:
     """Returns the recording's start."""
     magic, version, checksum, start = _HEADER.unpack_from(data)
     if magic == _MAGIC and version > FORMAT_VERSION:
-        raise UserError("This reply's rounds are from a newer KFlash Chat. Update to replay them.")
+        raise UserError(
+            _("This reply's rounds are from a newer KFlash Chat. Update to replay them.")
+        )
     if magic != _MAGIC or checksum != zlib.crc32(data[_HEADER.size :]):
         raise ValueError("not a recording")
     return int(start)

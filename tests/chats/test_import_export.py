@@ -138,12 +138,12 @@ def test_bad_chats_are_reported_and_the_rest_come_in(store, bring):
     items = [*map(json.dumps, chats), *broken, json.dumps(chatgpt_chat("b", "B \ud800"))]
     result = bring(f"[{','.join(items)}]".encode())
     assert (sorted(titles(store)), result.failed) == (["A", "B \ufffd"], [])
-    assert [line.rpartition(": ")[2] for line in result.skipped] == [
-        "it is not a chat.",
-        "its messages form a loop.",
-        "it has no messages.",
-        "it is not valid JSON at line 1.",
-        "it is nested too deeply.",
+    assert [line.partition("chats.json. ")[2] for line in result.skipped] == [
+        "It is not a chat.",
+        "Its messages form a loop.",
+        "It has no messages.",
+        "It is not valid JSON at line 1.",
+        "It is nested too deeply.",
     ]
     assert result.skipped[1].startswith("Skipped chat 3 (Loop) of ")
 
@@ -166,10 +166,10 @@ def test_a_file_that_is_cut_off_gives_the_chats_before_the_cut(store, bring):
 @pytest.mark.parametrize(
     ("content", "reason"),
     [
-        (b"", "it is empty"),
-        (b"# Notes", "it is not JSON"),
-        (b"\x89PNG\0\1\2\3\xff", "it is not a JSON or zip file"),
-        (b"PK\3\4 cut off", "it is damaged or incomplete"),
+        (b"", "It is empty"),
+        (b"# Notes", "It is not JSON"),
+        (b"\x89PNG\0\1\2\3\xff", "It is not a JSON or zip file"),
+        (b"PK\3\4 cut off", "It is damaged or incomplete"),
         ({"name": "package"}, "not an export of"),
         ([1, 2, 3], "not an export of"),
         ({"format": "kflash-chat", "version": 2, "chats": [{}]}, "from a newer version"),

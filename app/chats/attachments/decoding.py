@@ -1,6 +1,7 @@
 """Turning bytes into text."""
 
 import re
+from gettext import gettext as _
 from typing import NamedTuple
 
 # What a terminal acts on and does not show: colours and cursor moves, then titles and links.
@@ -39,12 +40,13 @@ def decode_text(data: bytes) -> Decoded | None:
         text = data.decode(encoding)
     except UnicodeDecodeError:
         text = data.decode(encoding, "replace")
-        notices.append("Some characters could not be read, and show as \ufffd.")
+        notices.append(_("Some characters could not be read, and show as \ufffd."))
     if not encoding.lower().startswith("utf") and not text.isascii():
-        notices.append(
-            f"The text is not Unicode, and was read as {encoding}. "
+        notice = _(
+            "The text is not Unicode, and was read as {encoding}. "
             "If it looks wrong, save it as UTF-8."
         )
+        notices.append(notice.format(encoding=encoding))
     text = without_terminal_codes(text).lstrip("\ufeff").removesuffix(_END_OF_FILE)
     text = text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
     return Decoded(text, tuple(notices))

@@ -2,14 +2,12 @@
 
 import json
 import re
+from gettext import gettext as _
 from typing import Any
 
 from app.chats.attachments import refusals
 from app.chats.attachments.decoding import without_terminal_codes
 from app.messages import File, fenced
-
-_PICTURES = "Pictures were left out."
-_OTHER_OUTPUT = "Output that is not text was left out."
 
 _DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,[\w+/=]*")
 _TEXT_TYPES = ("text/markdown", "text/latex", "text/plain")  # the best first
@@ -32,7 +30,7 @@ def read_notebook(source: File) -> File:
         raise refusals.damaged(name) from error
     text, pictures = _DATA_URL.subn("", "\n\n".join(blocks))
     if pictures:
-        notices.append(_PICTURES)
+        notices.append(_("Pictures were left out."))
     return File(name, text, tuple(dict.fromkeys(notices)))
 
 
@@ -47,7 +45,7 @@ def _cell(cell: Json, language: str, notices: list[str]) -> list[str]:
     if source := _joined(cell["source"]):
         blocks.append(fenced(source, language) if cell["cell_type"] == "code" else source)
     if cell.get("attachments"):
-        notices.append(_PICTURES)
+        notices.append(_("Pictures were left out."))
     outputs = [_output(output, notices) for output in cell.get("outputs") or ()]
     if printed := "\n".join(filter(None, outputs)):
         blocks.append(fenced(printed, "output"))
@@ -62,9 +60,9 @@ def _output(output: Json, notices: list[str]) -> str:
     forms = output["data"]
     text = next((_joined(forms[kind]) for kind in _TEXT_TYPES if kind in forms), "")
     if any(kind.startswith("image/") for kind in forms):
-        notices.append(_PICTURES)
+        notices.append(_("Pictures were left out."))
     elif forms and (not text or text.startswith("<IPython.")):  # a placeholder for HTML or sound
-        notices.append(_OTHER_OUTPUT)
+        notices.append(_("Output that is not text was left out."))
     return text
 
 

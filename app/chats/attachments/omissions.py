@@ -4,6 +4,8 @@ import io
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from gettext import gettext as _
+from gettext import ngettext
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, fromstring, iterparse
 
@@ -13,31 +15,8 @@ from app.chats.text import one_line
 
 Parts = Mapping[str, bytes]  # the files of an archive, by name
 
-_PICTURES = "Pictures were left out."
-_CHARTS = "Charts were left out."
-_COMMENTS = "Comments were left out."
-_EMBEDDED = "Embedded files were left out."
-_HEADERS = "Page headers and footers were left out."
-_TEXT_BOXES = "Text boxes were left out."
-_MISSING = "Parts of the document are missing from the file, and were left out."
-_UNSAVED = (
-    "Formulas with no saved value show as empty cells. "
-    "Open the file in a spreadsheet program and save it again."
-)
-# What these formats hold cannot be seen without a second parser, so the notice says "any".
-_UNINSPECTED = {
-    "doc": "Any comments, page headers and footers were left out.",
-    "rtf": "Any comments, page headers and footers were left out.",
-    "ppt": "Any charts and comments were left out, and tables lose their columns.",
-    "xlsx": "Any hidden sheets, rows and columns, pictures, charts and comments were left out.",
-}
-
-# Each notice is given if a part's name matches its pattern.
-_BY_PART_NAME = {
-    _PICTURES: r"(?!docProps/|Thumbnails/).*\.(png|jpe?g|gif|svg|tiff?|bmp|webp|[ew]mf|heic)",
-    _CHARTS: r"xl/charts/.*",
-    _EMBEDDED: r".*/embeddings/(?!Microsoft_Excel_\w*\d*\.xlsx).*",  # not a chart's own data
-}
+_PICTURE_PART = r"(?!docProps/|Thumbnails/).*\.(png|jpe?g|gif|svg|tiff?|bmp|webp|[ew]mf|heic)"
+_EMBEDDED_PART = r".*/embeddings/(?!Microsoft_Excel_\w*\d*\.xlsx).*"  # not a chart's own data
 _COMMENT_PART = re.compile(r"(word|xl|ppt)/(threaded)?comments?(\d*|/[^/]*)\.xml", re.IGNORECASE)
 _CONTENT_PART = re.compile(
     r"content\.xml|word/(document\d*|footnotes|endnotes)\.xml|ppt/(slides|notesSlides)/[^/]*\.xml"
@@ -63,29 +42,51 @@ def in_older_format(kind: anydoc.Format, data: bytes) -> tuple[str, ...]:
     if kind == "rtf" and not re.search(rb"\\(header|footer|annotation)[lrf]?\b", data):
         notices = []
     else:
-        notices = [_UNINSPECTED[kind]]
+        notices = [_uninspected(kind)]
     if kind != "xlsx" and anydoc.to_document(data, kind).assets:
-        notices.append(_PICTURES)
+        notices.append(_("Pictures were left out."))
     return tuple(notices)
 
 
 def in_archive(kind: anydoc.Format, parts: Parts) -> tuple[str, ...]:
     notices = []
     if any(part not in parts for part in _listed_parts(parts)):
-        notices.append(_MISSING)
+        notices.append(_("Parts of the document are missing from the file, and were left out."))
     if kind == "xlsx":
         notices += _in_workbook(parts)
     elif kind == "docx" and _has_text(parts, r"word/(header|footer)\d*\.xml"):
-        notices.append(_HEADERS)
+        notices.append(_("Page headers and footers were left out."))
     elif kind in ("odt", "ods", "odp"):
         notices += _in_open_document(kind, parts)
-    for notice, pattern in _BY_PART_NAME.items():
+    for pattern, notice in (
+        (_PICTURE_PART, _("Pictures were left out.")),
+        (r"xl/charts/.*", _("Charts were left out.")),
+        (_EMBEDDED_PART, _("Embedded files were left out.")),
+    ):
         if any(re.fullmatch(pattern, part, re.IGNORECASE) for part in parts):
             notices.append(notice)
     # Some programs write this part with no comment in it.
     if any(len(fromstring(parts[part])) for part in parts if _COMMENT_PART.fullmatch(part)):
-        notices.append(_COMMENTS)
+        notices.append(_("Comments were left out."))
     return tuple(dict.fromkeys(notices))
+
+
+def _uninspected(kind: anydoc.Format) -> str:
+    """What these formats hold cannot be seen without a second parser, so the notice says "any"."""
+    if kind == "ppt":
+        return _("Any charts and comments were left out, and tables lose their columns.")
+    if kind == "xlsx":
+        return _(
+            "Any hidden sheets, rows and columns, pictures, charts and comments were left out."
+        )
+    return _("Any comments, page headers and footers were left out.")
+
+
+def _unsaved_formulas() -> str:
+    return _(
+        "Formulas with no saved value show as empty cells. "
+        "Open the file in a spreadsheet program and save it again."
+    )
 
 
 def _listed_parts(parts: Parts) -> Iterator[str]:
@@ -120,33 +121,36 @@ def _has_letters(element: Element) -> bool:
 
 def _in_workbook(parts: Parts) -> Iterator[str]:
     if "xl/workbook.xml" not in parts:  # an .xlsb file
-        yield _UNINSPECTED["xlsx"]
+        yield _uninspected("xlsx")
         return
     sheets = fromstring(parts["xl/workbook.xml"]).iterfind(".//{*}sheet")
     hidden = [s.get("name", "") for s in sheets if s.get("state") in ("hidden", "veryHidden")]
     if hidden:
         names = one_line(", ".join(hidden[:10] + ["…"] * (len(hidden) > 10)))
-        one, many = "A hidden sheet was left out: {names}.", "Hidden sheets were left out: {names}."
-        yield (many if hidden[1:] else one).format(names=names)
+        yield ngettext(
+            "A hidden sheet was left out: {names}.",
+            "Hidden sheets were left out: {names}.",
+            len(hidden),
+        ).format(names=names)
     for part, content in parts.items():
         if re.fullmatch(r"xl/worksheets/[^/]*\.xml", part) and _HIDDEN_OR_FORMULA.search(content):
             yield from _in_sheet(content)
     if _has_text(parts, r"xl/drawings/[^/]*\.xml"):
-        yield _TEXT_BOXES
+        yield _("Text boxes were left out.")
 
 
 def _in_sheet(content: bytes) -> list[str]:
     notices = set()
     for tag, element in _elements(content, clear="row"):
         if tag == "col" and element.get("hidden") in _TRUE:
-            notices.add("Hidden columns were left out.")
+            notices.add(_("Hidden columns were left out."))
         elif tag == "row" and element.get("hidden") in _TRUE and len(element):
-            notices.add("Hidden or filtered rows were left out.")
+            notices.add(_("Hidden or filtered rows were left out."))
         elif tag == "c" and len(element) and element[0].tag.endswith("}f"):
             value = element.findtext("{*}v")
             # A formula may give empty text, which is saved as an empty value of type "str".
             if value is None or (not value and element.get("t") != "str"):
-                notices.add(_UNSAVED)
+                notices.add(_unsaved_formulas())
     return sorted(notices)
 
 
@@ -156,20 +160,20 @@ def _in_open_document(kind: anydoc.Format, parts: Parts) -> Iterator[str]:
         for tag, cell in _elements(content, clear="table-row"):
             unsaved = tag == "table-cell" and not len(cell)
             if unsaved and {"formula"} == _names(cell) & {"formula", "value-type"}:
-                yield _UNSAVED
+                yield _unsaved_formulas()
     if kind == "odt" and "styles.xml" in parts:
         pages = fromstring(parts["styles.xml"]).iterfind(".//{*}master-page")
         if any(map(_has_letters, pages)):
-            yield _HEADERS
+            yield _("Page headers and footers were left out.")
     if b"opendocument.chart" in parts.get("META-INF/manifest.xml", b""):
-        yield _CHARTS
+        yield _("Charts were left out.")
     if re.search(rb"<\w+:annotation[\s>]", content):
-        yield _COMMENTS
+        yield _("Comments were left out.")
 
 
 def _elements(content: bytes, clear: str) -> Iterator[tuple[str, Element]]:
     """Each element with its plain tag. Those named `clear` are then emptied, to save memory."""
-    for _, element in iterparse(io.BytesIO(content)):
+    for _event, element in iterparse(io.BytesIO(content)):
         tag = element.tag.rpartition("}")[2]
         yield tag, element
         if tag == clear:

@@ -3,6 +3,8 @@
 import ctypes
 import re
 from collections.abc import Callable, Iterator
+from gettext import gettext as _
+from gettext import ngettext
 from itertools import accumulate, groupby
 
 import pypdfium2 as pdfium
@@ -12,7 +14,6 @@ from app.chats import limits
 from app.chats.attachments import refusals
 from app.chats.attachments.pdf_tables import Box, with_tables
 from app.chats.text import one_line, well_formed
-from app.errors import UserError
 from app.messages import File
 
 # PDFium's mark for a hyphen at the end of a line. Before a small letter it only split a word.
@@ -48,9 +49,7 @@ def _read(name: str, pdf: pdfium.PdfDocument) -> File:
         if size > limits.ATTACHMENT_CHARS:
             raise refusals.too_long(name)
     if not size:
-        raise UserError(
-            f"{name} has no text in it, so it is probably scanned. Run OCR on it first."
-        )
+        raise refusals.scanned(name)
     spaced = [f"{text}\n\n" if text else "" for text in texts]
     text = "".join(spaced).removesuffix("\n\n")
     starts = accumulate(map(len, spaced[:-1]), initial=0)
@@ -140,35 +139,37 @@ def _string(getter: Callable[..., int], *arguments: object) -> str:
 
 
 def _notices(pdf: pdfium.PdfDocument, texts: list[str], pictured: list[int]) -> Iterator[str]:
-    yield from _about_pages(
-        [number for number, text in enumerate(texts, 1) if not text],
-        "Page {pages} has no text. It may be scanned or blank.",
-        "Pages {pages} have no text. They may be scanned or blank.",
-    )
-    yield from _about_pages(
-        pictured,
-        "Pictures on page {pages} were left out.",
-        "Pictures on pages {pages} were left out.",
-    )
-    yield from _about_pages(
-        [number for number, text in enumerate(texts, 1) if "\ufffd" in text],
-        "Some characters on page {pages} could not be read, and show as \ufffd.",
-        "Some characters on pages {pages} could not be read, and show as \ufffd.",
-    )
+    if blank := [number for number, text in enumerate(texts, 1) if not text]:
+        yield ngettext(
+            "Page {pages} has no text. It may be scanned or blank.",
+            "Pages {pages} have no text. They may be scanned or blank.",
+            len(blank),
+        ).format(pages=_as_ranges(blank))
+    if pictured:
+        yield ngettext(
+            "Pictures on page {pages} were left out.",
+            "Pictures on pages {pages} were left out.",
+            len(pictured),
+        ).format(pages=_as_ranges(pictured))
+    if garbled := [number for number, text in enumerate(texts, 1) if "\ufffd" in text]:
+        yield ngettext(
+            "Some characters on page {pages} could not be read, and show as \ufffd.",
+            "Some characters on pages {pages} could not be read, and show as \ufffd.",
+            len(garbled),
+        ).format(pages=_as_ranges(garbled))
     if pdf.get_formtype() == raw.FORMTYPE_XFA_FULL:
-        yield "The form is in Adobe's XFA format, and was left out. Print it to a PDF first."
+        yield _("The form is in Adobe's XFA format, and was left out. Print it to a PDF first.")
     if pdf.count_attachments():
-        yield "Embedded files were left out."
+        yield _("Embedded files were left out.")
 
 
-def _about_pages(numbers: list[int], one: str, many: str) -> Iterator[str]:
-    """The sentence for these pages, if there are any, with them written as "2, 5–9, 12"."""
+def _as_ranges(numbers: list[int]) -> str:
+    """As in "2, 5–9, 12"."""
     runs = [
-        [number for _, number in run]
-        for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+        [number for _place, number in run]
+        for _offset, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
     ]
     spans = [f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs]
     if len(spans) > 12:
         spans[10:-1] = ["…"]
-    if numbers:
-        yield (many if numbers[1:] else one).format(pages=", ".join(spans))
+    return ", ".join(spans)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from gettext import gettext as _
 from pathlib import Path
 from typing import Literal
 
@@ -91,13 +92,15 @@ def _kind(name: str, data: bytes) -> Kind:
 def _read(path: Path, name: str) -> bytes:
     try:
         if path.is_dir():
-            raise UserError(f"{name or path} is a folder. Attach the files in it instead.")
+            text = _("{name} is a folder. Attach the files in it instead.")
+            raise UserError(text.format(name=name or path))
         if (size := path.stat().st_size) > limits.ATTACHMENT_BYTES:
             raise refusals.too_large(name)
         with path.open("rb") as file:
             data = file.read(size if size and path.is_file() else limits.ATTACHMENT_BYTES + 1)
     except OSError as error:
-        raise UserError(f"Could not read {path}: {error.strerror}. Check the path.") from error
+        text = _("Could not read {path}: {cause}. Check the path.")
+        raise UserError(text.format(path=path, cause=error.strerror)) from error
     if len(data) > limits.ATTACHMENT_BYTES:
         raise refusals.too_large(name)
     return data

@@ -1,6 +1,7 @@
 """Why a file cannot be attached, in the same words for every format."""
 
 from collections.abc import Sequence
+from gettext import gettext as _
 from pathlib import Path
 
 from app.chats import limits
@@ -18,70 +19,81 @@ def unrecognised(name: str) -> UserError:
 
     if Path(name).suffix.lower() in _DOCUMENT_SUFFIXES + pictures.SUFFIXES:
         return damaged(name)
-    return UserError(
-        f"{name} is a binary file. Attach text, code, a picture, a PDF, a notebook, or an "
+    text = _(
+        "{name} is a binary file. Attach text, code, a picture, a PDF, a notebook, or an "
         "Office, OpenDocument or EPUB file."
     )
+    return UserError(text.format(name=name))
 
 
 def damaged(name: str) -> UserError:
-    return UserError(f"{name} is damaged or incomplete. Save or download it again.")
+    text = _("{name} is damaged or incomplete. Save or download it again.")
+    return UserError(text.format(name=name))
 
 
 def encrypted(name: str) -> UserError:
-    return UserError(f"{name} is encrypted. Save a copy without the password, and attach that.")
+    text = _("{name} is encrypted. Save a copy without the password, and attach that.")
+    return UserError(text.format(name=name))
 
 
 def empty(name: str, notices: Sequence[str]) -> UserError:
     if notices:
-        return UserError(" ".join([f"{name} has no text that can be read.", *notices]))
-    return UserError(f"{name} is empty, so there is nothing to attach.")
+        text = _("{name} has no text that can be read. {notices}")
+        return UserError(text.format(name=name, notices=" ".join(notices)))
+    return UserError(_("{name} is empty, so there is nothing to attach.").format(name=name))
+
+
+def scanned(name: str) -> UserError:
+    text = _("{name} has no text in it, so it is probably scanned. Run OCR on it first.")
+    return UserError(text.format(name=name))
 
 
 def too_large(name: str) -> UserError:
-    return UserError(
-        f"{name} is larger than {limits.ATTACHMENT_BYTES // 10**6} MB, the limit for an "
-        "attachment. Attach a part of it."
-    )
+    text = _("{name} is larger than {limit} MB, the limit for an attachment. Attach a part of it.")
+    return UserError(text.format(name=name, limit=limits.ATTACHMENT_BYTES // 10**6))
 
 
 def too_large_unpacked(name: str) -> UserError:
-    return UserError(
-        f"{name} unpacks to more than {limits.ATTACHMENT_UNPACKED_BYTES // 10**6} MB, the limit "
-        "for an attachment. Attach a part of it."
+    text = _(
+        "{name} unpacks to more than {limit} MB, the limit for an attachment. Attach a part of it."
     )
+    return UserError(text.format(name=name, limit=limits.ATTACHMENT_UNPACKED_BYTES // 10**6))
 
 
 def too_long(name: str) -> UserError:
-    return UserError(
-        f"{name} has more than {limits.ATTACHMENT_CHARS:,} characters, the limit for an "
-        "attachment. Attach a part of it."
+    text = _(
+        "{name} has more than {limit:,} characters, the limit for an attachment. "
+        "Attach a part of it."
     )
+    return UserError(text.format(name=name, limit=limits.ATTACHMENT_CHARS))
 
 
 def too_many_pages(name: str) -> UserError:
-    return UserError(f"{name} has more than {limits.PDF_PAGES:,} pages. Attach a part of it.")
+    text = _("{name} has more than {limit:,} pages. Attach a part of it.")
+    return UserError(text.format(name=name, limit=limits.PDF_PAGES))
 
 
 def too_complex(name: str) -> UserError:
-    return UserError(f"{name} is too large or complex to read. Attach a part of it.")
+    text = _("{name} is too large or complex to read. Attach a part of it.")
+    return UserError(text.format(name=name))
 
 
 def too_slow(name: str, seconds: float) -> UserError:
-    return UserError(
-        f"{name} takes more than {seconds:.0f} seconds to read, the limit for a file of its size. "
+    text = _(
+        "{name} takes more than {seconds:.0f} seconds to read, the limit for a file of its size. "
         "Attach a part of it."
     )
+    return UserError(text.format(name=name, seconds=seconds))
 
 
 def too_much_memory(name: str) -> UserError:
-    return UserError(
-        f"{name} takes more than {limits.ATTACHMENT_MEMORY_BYTES // 10**6:,} MB of memory to "
-        "read, the limit for an attachment. Attach a part of it."
+    text = _(
+        "{name} takes more than {limit:,} MB of memory to read, the limit for an attachment. "
+        "Attach a part of it."
     )
+    return UserError(text.format(name=name, limit=limits.ATTACHMENT_MEMORY_BYTES // 10**6))
 
 
 def crashed(name: str) -> UserError:
-    return UserError(
-        f"{name} could not be read, and may be damaged. Save it again, or paste its text."
-    )
+    text = _("{name} could not be read, and may be damaged. Save it again, or paste its text.")
+    return UserError(text.format(name=name))

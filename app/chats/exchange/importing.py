@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from gettext import gettext as _
+from gettext import ngettext
 from pathlib import Path
 
 from app.chats.exchange.json_stream import JsonStream
@@ -36,12 +38,13 @@ class ImportResult:
 
     def summary(self) -> str:
         others = {
-            "updated": self.updated,
-            "already here": self.unchanged,
-            "skipped": len(self.skipped),
+            _(", {n:,} updated"): self.updated,
+            _(", {n:,} already here"): self.unchanged,
+            _(", {n:,} skipped"): len(self.skipped),
         }
-        counts = "".join(f", {count:,} {what}" for what, count in others.items() if count)
-        return f"Imported {self.added:,} chat{'s' * (self.added != 1)}{counts}."
+        counts = "".join(wording.format(n=count) for wording, count in others.items() if count)
+        text = ngettext("Imported {n:,} chat{counts}.", "Imported {n:,} chats{counts}.", self.added)
+        return text.format(n=self.added, counts=counts)
 
 
 def import_files(
@@ -79,7 +82,8 @@ class _Import:
         except StoreError:
             raise
         except UserError as error:
-            self.failed.append(one_line(f"Could not import {name}: {error}."))
+            text = _("Could not import {name}. {reason}")
+            self.failed.append(one_line(text.format(name=name, reason=error)))
 
     def read(self, source: ChatFile, start: float, per_byte: float) -> None:
         """Reports progress from `start`, going up by `per_byte`."""
@@ -119,9 +123,11 @@ class _Import:
 
     def _skip(self, number: int, chat: Skipped, name: str) -> None:
         if len(self.skipped) >= MOST_SKIPPED:
-            raise UserError(f"more than {MOST_SKIPPED:,} chats are unreadable")
-        title = f" ({chat.title})" if chat.title else ""
-        self.skipped.append(one_line(f"Skipped chat {number}{title} of {name}: {chat.reason}."))
+            problem = _("More than {limit:,} chats are unreadable.")
+            raise UserError(problem.format(limit=MOST_SKIPPED))
+        which = f"{number} ({chat.title})" if chat.title else number
+        text = _("Skipped chat {chat} of {name}. {reason}")
+        self.skipped.append(one_line(text.format(chat=which, name=name, reason=chat.reason)))
 
 
 def _size(chat: PortableChat) -> int:

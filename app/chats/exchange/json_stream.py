@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from gettext import gettext as _
 from typing import IO
 
 from app.chats import limits
@@ -25,7 +26,7 @@ class Unreadable:
 
 
 class JsonStream:
-    """Its UserErrors are clauses about the file."""
+    """Its UserErrors say what is wrong with the file, and do not name it."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self.bytes_read = 0
@@ -72,11 +73,11 @@ class JsonStream:
             except json.JSONDecodeError as error:
                 cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
                 if not (cut and self._read_more()):
-                    return self._pass_over(f"is not valid JSON at line {self._line(error.pos)}")
+                    return self._pass_over(self._invalid_at(error.pos))
             except RecursionError:
-                return self._pass_over("is nested too deeply")
+                return self._pass_over(_("It is nested too deeply."))
             except ValueError:
-                return self._pass_over("has a number that is too long")
+                return self._pass_over(_("It has a number that is too long."))
             else:
                 if end < len(self._text) - 2:  # or it may be the start of a longer number
                     self._at = end
@@ -93,8 +94,11 @@ class JsonStream:
 
     def _broken(self) -> UserError:
         if not self.peek():
-            return UserError("it ends too early; download or export it again")
-        return UserError(f"it is not valid JSON at line {self._line(self._at)}")
+            return UserError(_("It ends too early. Download or export it again."))
+        return UserError(self._invalid_at(self._at))
+
+    def _invalid_at(self, position: int) -> str:
+        return _("It is not valid JSON at line {line}.").format(line=self._line(position))
 
     def _line(self, position: int) -> int:
         return self._lines_before + self._text.count("\n", 0, position) + 1
@@ -111,18 +115,20 @@ class JsonStream:
                 self._at = token.end()
                 depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
                 if depth == 0:
-                    return Unreadable(f"it {reason}")
+                    return Unreadable(reason)
                 if depth > limits.IMPORT_SKIPPED_DEPTH:
-                    raise UserError(f"it {reason}")
+                    raise UserError(reason)
             if not self._read_more():
-                raise UserError(f"it {reason}, or ends too early; download or export it again")
+                problem = _("{reason} Perhaps it ends too early, so download or export it again.")
+                raise UserError(problem.format(reason=reason))
 
     def _read_more(self) -> bool:
         """Doubles what is held, so that retrying a long value takes linear time in all."""
         held = self._text[self._at :]
         room = limits.IMPORTED_CHAT_CHARS - len(held)
         if room < 0:
-            raise UserError(f"a chat in it is over {limits.IMPORTED_CHAT_CHARS // 10**6} MB")
+            problem = _("A chat in it is over {limit} MB.")
+            raise UserError(problem.format(limit=limits.IMPORTED_CHAT_CHARS // 10**6))
         data = self._file.read(max(CHUNK_BYTES, min(len(held), room)))
         if not data:
             return False
@@ -133,7 +139,8 @@ class JsonStream:
         self._text, self._at = "", 0
         self._text = held + self._decode(data)
         if sum(map(self._text.count, ",[{")) > limits.IMPORTED_CHAT_VALUES:
-            raise UserError(f"a chat in it has over {limits.IMPORTED_CHAT_VALUES:,} values")
+            problem = _("A chat in it has over {limit:,} values.")
+            raise UserError(problem.format(limit=limits.IMPORTED_CHAT_VALUES))
         return True
 
     def _decode(self, data: bytes) -> str:
@@ -143,7 +150,7 @@ class JsonStream:
                 return data.decode()
             encoding = detect_encoding(data + (more := self._file.read(CHUNK_BYTES)))
             if encoding is None:
-                raise UserError("it is not a JSON or zip file")
+                raise UserError(_("It is not a JSON or zip file."))
             self._decoder = codecs.getincrementaldecoder(encoding)("replace")
             self.bytes_read += len(more)
             data += more
@@ -151,4 +158,5 @@ class JsonStream:
 
 
 def too_large() -> UserError:
-    return UserError(f"it holds more than {limits.IMPORT_BYTES // 10**9} GB of JSON, the limit")
+    problem = _("It holds more than {limit} GB of JSON, the limit.")
+    return UserError(problem.format(limit=limits.IMPORT_BYTES // 10**9))

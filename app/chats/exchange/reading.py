@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from gettext import gettext as _
 from typing import NamedTuple
 
 from app.chats import limits
@@ -21,27 +22,27 @@ Parser = Callable[[Json], PortableChat]
 READERS = (lm_studio, claude, open_webui, chatgpt)
 APPS = ", ".join(["KFlash Chat", *sorted(reader.NAME for reader in READERS)])
 
-STRANGERS_BEFORE_GIVING_UP = 100
+MOST_UNKNOWN_IN_A_ROW = 100
 MOST_FIELDS = 200  # at the top of a file
-_UNKNOWN = f"it is not an export of an app that can be imported ({APPS})"
 
 
 class Skipped(NamedTuple):
     title: str
     reason: str
+    is_unreadable: bool = False  # as JSON
 
 
 def read_chats(stream: JsonStream, find: Find) -> Iterator[PortableChat | Skipped]:
-    """A UserError, which is a clause about the file, ends it after the chats that came before."""
+    """If the file goes wrong, yields the chats before that place and then raises UserError."""
     if not stream.peek():
-        raise UserError("it is empty")
+        raise UserError(_("It is empty."))
     while start := stream.peek():  # more than one document: JSON Lines, or files joined together
         if start == "[":
             yield from _foreign(stream.items(), find)
         elif start == "{":
             yield from _object(stream, find)
         else:
-            raise UserError("it is not JSON, or has something after its JSON")
+            raise UserError(_("It is not JSON, or has something after its JSON."))
 
 
 def _object(stream: JsonStream, find: Find) -> Iterator[PortableChat | Skipped]:
@@ -55,52 +56,57 @@ def _object(stream: JsonStream, find: Find) -> Iterator[PortableChat | Skipped]:
         else:
             fields[key] = stream.value()
         if len(fields) > MOST_FIELDS:
-            raise UserError(_UNKNOWN)
+            raise _unknown_format()
     broken = next((value for value in fields.values() if isinstance(value, Unreadable)), None)
     if broken:
         raise UserError(broken.reason)
     if fields.get("format") == native.FORMAT:  # an editor may have sorted the header to the end
         native.check_header(fields)
         if not isinstance(fields.get("chats"), list):
-            raise UserError("it has no list of chats")
+            raise UserError(_("It has no list of chats."))
         yield from (_parsed(native.parse, item) for item in fields["chats"])
     else:
         yield from _foreign(as_list(fields.get("conversations")) or [fields], find)
 
 
 def _foreign(items: Iterable[object], find: Find) -> Iterator[PortableChat | Skipped]:
-    """Strangers are bad chats if there are real ones among them; otherwise the file is wrong."""
-    strangers: list[Skipped] = []
+    """Items that no reader knows are skipped chats, unless all are such: then the file is wrong."""
+    unknown: list[Skipped] = []
     recognised = False
     for item in items:
         fields = as_dict(item)
         reader = next((each for each in READERS if each.matches(fields)), None)
         if reader is None:
-            strangers.append(_skipped(item, "it is not a chat"))
+            unknown.append(_skipped(item, _("It is not a chat.")))
         else:
             recognised = True
-            yield from strangers
-            strangers.clear()
+            yield from unknown
+            unknown.clear()
             yield _parsed(partial(reader.parse, media=Media(find)), item)
-        if len(strangers) > STRANGERS_BEFORE_GIVING_UP:
-            raise UserError(_UNKNOWN)
-    if strangers and not recognised:
-        reason = strangers[0].reason
-        raise UserError(_UNKNOWN if reason == "it is not a chat" else reason)
-    yield from strangers
+        if len(unknown) > MOST_UNKNOWN_IN_A_ROW:
+            raise _unknown_format()
+    if unknown and not recognised:
+        raise UserError(unknown[0].reason) if unknown[0].is_unreadable else _unknown_format()
+    yield from unknown
+
+
+def _unknown_format() -> UserError:
+    problem = _("It is not an export of an app that can be imported ({apps}).")
+    return UserError(problem.format(apps=APPS))
 
 
 def _parsed(parse: Parser, item: object) -> PortableChat | Skipped:
     if not isinstance(item, dict):
-        return _skipped(item, "it is not a chat")
+        return _skipped(item, _("It is not a chat."))
     try:
         chat = parse(item)
     except UserError as error:
-        return _skipped(item, str(error).rstrip("."))
+        return _skipped(item, str(error))
     except RecursionError:  # in JSON that one of its strings holds
-        return _skipped(item, "it is nested too deeply")
+        return _skipped(item, _("It is nested too deeply."))
     if any(len(message.text) > limits.MESSAGE_CHARS for message in chat.messages):
-        return _skipped(item, f"a message has over {limits.MESSAGE_CHARS:,} characters")
+        problem = _("A message has over {limit:,} characters.")
+        return _skipped(item, problem.format(limit=limits.MESSAGE_CHARS))
     if chat.title.strip() or parse is native.parse:
         return chat
     first = chat.messages[0]
@@ -111,4 +117,6 @@ def _parsed(parse: Parser, item: object) -> PortableChat | Skipped:
 def _skipped(item: object, reason: str) -> Skipped:
     fields = as_dict(item)
     title = shortened(one_line(as_text(fields.get("title") or fields.get("name"))[:1000]))
-    return Skipped(title, item.reason if isinstance(item, Unreadable) else reason)
+    return (
+        Skipped("", item.reason, True) if isinstance(item, Unreadable) else Skipped(title, reason)
+    )

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from gettext import gettext as _
 from pathlib import Path, PurePath
 from typing import IO, NamedTuple
 
@@ -30,15 +31,17 @@ class ChatFile(NamedTuple):
 
 @contextmanager
 def unpacking() -> Iterator[None]:
-    """Turns failures to read into UserErrors that are clauses about the file."""
+    """Turns failures to read into UserErrors that say what is wrong with the file."""
     try:
         yield
     except OSError as error:
-        raise UserError(f"it cannot be read ({error.strerror or error})") from error
+        raise UserError(
+            _("It cannot be read ({cause}).").format(cause=error.strerror or error)
+        ) from error
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
-        raise UserError("it is damaged or incomplete; download it again") from error
+        raise UserError(_("It is damaged or incomplete. Download it again.")) from error
     except NotImplementedError as error:
-        raise UserError("it is packed in an unusual way; unpack it first") from error
+        raise UserError(_("It is packed in an unusual way. Unpack it first.")) from error
 
 
 @contextmanager
@@ -79,13 +82,19 @@ def _members(archive: zipfile.ZipFile, path: Path) -> list[ChatFile]:
     if sum(member.file_size for member in members) > limits.IMPORT_BYTES:
         raise too_large()
     if any(member.flag_bits & 1 for member in members):
-        raise UserError("it is encrypted; unpack it first")
+        raise UserError(_("It is encrypted. Unpack it first."))
     if not all(map(_is_plain, members)):
         raise NotImplementedError
     openers = {m.filename: partial(archive.open, m) for m in archive.infolist() if _is_plain(m)}
     find = _finder(lambda: dict(openers))
     return [
-        ChatFile(f"{name} in {path}", size, openers[name], find, _folder(PurePath(name)))
+        ChatFile(
+            _("{name} in {archive}").format(name=name, archive=path),
+            size,
+            openers[name],
+            find,
+            _folder(PurePath(name)),
+        )
         for name, size in ((member.filename, member.file_size) for member in members)
     ]
 
@@ -145,5 +154,5 @@ def _chat_files(names: list[str]) -> list[str]:
     last_parts = {name: re.split(r"[/\\]", name)[-1] for name in sorted(names)}
     jsons = {n: last for n, last in last_parts.items() if re.fullmatch(r"[^.].*\.json", last, re.I)}
     if not jsons:
-        raise UserError("it holds no conversations.json or other JSON file")
+        raise UserError(_("It holds no conversations.json or other JSON file."))
     return [name for name, last in jsons.items() if _CHAT_FILE.fullmatch(last)] or list(jsons)

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from gettext import gettext as _
 from pathlib import Path
 from typing import Self
 
@@ -56,7 +57,7 @@ class ChatStore:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *_error: object) -> None:
         self.close()
 
     def keep_backups(self) -> None:
@@ -250,7 +251,7 @@ class ChatStore:
             if not header["title"] and message.role == "user":
                 rows.set_title(db, chat, key_phrase(message.text, message.attachments))
             if parent is not None and rows.message_row(db, parent)["chat"] != chat:
-                raise UserError("That message belongs to another chat.")
+                raise UserError(_("That message belongs to another chat."))
             added = rows.insert_message(db, chat, parent, new)
             if parent != header["leaf"]:
                 Branches(db, chat).show(added)
@@ -302,9 +303,9 @@ class ChatStore:
             for message, chat, when in hidden.fetchall()
             if message in self._deleted_messages or when < time.time() - UNDO_SECONDS
         ]
-        for chat in {chat for _, chat in due}:
+        for chat in {chat for _message, chat in due}:
             checksums.update(db, "chats", chat, leaf=Branches(db, chat).leaf)
-        for message, _ in sorted(due, reverse=True):
+        for message, _chat in sorted(due, reverse=True):
             rows.erase_message(db, message)
 
 

@@ -144,7 +144,7 @@ def _overwrite(path: Path) -> str:
 
         def refuse_if_changed(_status: int, left: int, _pages: int) -> None:
             if left and watcher.execute("PRAGMA data_version").fetchone()[0] != before:
-                raise LockedError("A change came between the repair's two transactions.")
+                raise LockedError(_("Another program is writing to the chats. Try again."))
 
         fresh.backup(live, pages=16, progress=refuse_if_changed)
     return _notice(_repaired(), report, path, [kept, *_keep_backup_if_needed(path, report)])

@@ -5,6 +5,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
+from gettext import gettext as _
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
@@ -36,16 +37,14 @@ def adapter(kind: type) -> TypeAdapter[Any]:
 
 
 def chat_row(db: sqlite3.Connection, chat: int) -> sqlite3.Row:
-    return _existing(checksums.get(db, "chats", chat), "chat")
+    if (row := checksums.get(db, "chats", chat)) is None:
+        raise UserError(_("That chat no longer exists."))
+    return row
 
 
 def message_row(db: sqlite3.Connection, message: int) -> sqlite3.Row:
-    return _existing(checksums.get(db, "messages", message), "message")
-
-
-def _existing(row: sqlite3.Row | None, what: str) -> sqlite3.Row:
-    if row is None:
-        raise UserError(f"That {what} no longer exists.")
+    if (row := checksums.get(db, "messages", message)) is None:
+        raise UserError(_("That message no longer exists."))
     return row
 
 

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from gettext import gettext as _
 from pathlib import Path
 from typing import Self
 
@@ -96,10 +97,11 @@ class CopyCheck:
         if not intact.result():
             with suppress(OSError):  # then the next load finds the same damage
                 (copy / CHECKSUMS).unlink()
-            raise DamagedCopyError(
-                f"The quantized copy of {self._name} in {_root()} is damaged, and making it again "
+            text = _(
+                "The quantized copy of {name} in {folder} is damaged, and making it again "
                 "did not help. The download is fine. Check that disk and the folder's permissions."
             )
+            raise DamagedCopyError(text.format(name=self._name, folder=_root()))
 
 
 def _root() -> Path:

@@ -84,7 +84,7 @@ def parents_first(parents: Mapping[str, str | None]) -> Iterator[tuple[str, str 
         yield key, parent
         stack += [(child, key) for child in children[key]]
     if reached < len(parents):
-        raise UserError("its messages form a loop")
+        raise UserError(_("Its messages form a loop."))
 
 
 def as_tree(
@@ -99,7 +99,7 @@ def as_tree(
         if by_id[key].parts:
             kept.append(replace(by_id[key], parent=shown_as[parent]))
     if not kept:
-        raise UserError("it has no messages")
+        raise UserError(_("It has no messages."))
     if leaf := shown_as.get(current):
         return tuple(kept), leaf
     leaf = max(reversed(kept), key=lambda message: message.created).id
@@ -127,7 +127,8 @@ class Media:
         """A short edit gives a whole new copy of a document, so a small file can ask for a lot."""
         self._revised_chars += len(text)
         if self._revised_chars > limits.IMPORTED_CHAT_CHARS:
-            raise UserError(f"its documents have over {limits.IMPORTED_CHAT_CHARS:,} characters")
+            problem = _("Its documents have over {limit:,} characters.")
+            raise UserError(problem.format(limit=limits.IMPORTED_CHAT_CHARS))
 
     def picture(self, reference: str, name: str = "") -> Attachment:
         """`reference` is a file's name, its id, a URL that ends in one, or a data URL."""

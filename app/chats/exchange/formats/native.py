@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from gettext import gettext as _
 from typing import IO, Annotated, Literal
 
 from pydantic import ConfigDict, Field, ValidationError, with_config
@@ -10,7 +11,7 @@ from pydantic import ConfigDict, Field, ValidationError, with_config
 from app.chats.exchange.formats.fields import LAST_SECOND, Json, as_number
 from app.chats.records import ChatOptions, Draft, PortableChat, PortableMessage, Reply
 from app.chats.store.rows import adapter
-from app.chats.text import one_line, well_formed
+from app.chats.text import well_formed
 from app.engine.text.splitting import split
 from app.errors import UserError
 from app.messages import File, Image, Message, Part
@@ -97,9 +98,11 @@ def _in(stored: _Message) -> PortableMessage:
 def check_header(header: Json) -> None:
     version = as_number(header.get("version"))
     if version is None or not version >= 1:
-        raise UserError("it states no format version")
+        raise UserError(_("It states no format version."))
     if version > FORMAT_VERSION:
-        raise UserError("it is from a newer version of KFlash Chat; update the app to import it")
+        raise UserError(
+            _("It is from a newer version of KFlash Chat. Update the app to import it.")
+        )
 
 
 def parse(item: Json) -> PortableChat:
@@ -107,11 +110,12 @@ def parse(item: Json) -> PortableChat:
         text = well_formed(json.dumps(item, ensure_ascii=False))
         read: _Chat = adapter(_Chat).validate_json(text)
     except RecursionError as error:
-        raise UserError("it is nested too deeply") from error
+        raise UserError(_("It is nested too deeply.")) from error
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "its JSON"
-        raise UserError(one_line(f"{place} is wrong ({first['msg']})")) from error
+        place = ".".join(map(str, first["loc"])) or "JSON"
+        problem = _("Its {field} is wrong ({cause}).")
+        raise UserError(problem.format(field=place, cause=first["msg"])) from error
     draft = Draft(read.draft.text, read.draft.attachments + read.draft.pictures)
     fields: Json = vars(read) | {"messages": tuple(map(_in, read.messages)), "draft": draft}
     # A file must not choose which of the user's servers a chat starts.
@@ -125,10 +129,11 @@ def _check(chat: PortableChat) -> None:
     earlier: set[str | None] = {None}
     for message in chat.messages:
         if message.id in earlier or message.parent not in earlier:
-            raise UserError(f"message {message.id[:40]!r} is repeated or comes before its parent")
+            problem = _("Its message “{id}” is repeated or comes before its parent.")
+            raise UserError(problem.format(id=message.id[:40]))
         earlier.add(message.id)
     if chat.leaf not in earlier or (chat.leaf is None and chat.messages):
-        raise UserError("its leaf is not one of its messages")
+        raise UserError(_("Its leaf is not one of its messages."))
     times = [chat.created, chat.updated, *(message.created for message in chat.messages)]
     if not all(0 <= moment < LAST_SECOND for moment in times):
-        raise UserError("one of its times is out of range")
+        raise UserError(_("One of its times is out of range."))
