@@ -1,4 +1,4 @@
-"""The engine's codes, put into words. Nothing else turns a stage, reason or problem into text."""
+"""The engine's codes, put into words: stages, problems and the reasons for a round's size."""
 
 from gettext import gettext as _
 from gettext import ngettext
@@ -24,10 +24,12 @@ def stage(stage: Stage) -> str:
         "looking": _("Looking at the picture"),
         "importing": _("Importing chats"),
         "naming": _("Naming the chat"),
-    }[stage.code].format_map(stage.values)
+    }[stage.code].format(**stage.values)
 
 
 def problem(problem: Problem) -> str:
+    if problem.code in ("kernels", "stored_file"):  # worded where it arose
+        return str(problem.values["detail"])
     return {
         "no_trees": _("This model decodes plainly, without KFlash: {cause}."),
         "untested_family": _(
@@ -56,9 +58,7 @@ def problem(problem: Problem) -> str:
             "The drafter {name} is almost never accepted, so it may not belong to this model. "
             "KFlash relies on lookup and recycling while that lasts."
         ),
-        "kernels": "{detail}",
-        "stored_file": "{detail}",
-    }[problem.code].format_map(problem.values)
+    }[problem.code].format(**problem.values)
 
 
 def only_part(name: str, excerpt: Excerpt) -> str:

@@ -8,6 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from app.errors import FailureKind, UserError
+from app.i18n import english
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class ApiError(Exception):
     def __init__(
         self, status: int, message: str, code: str | None = None, param: str | None = None
     ) -> None:
-        super().__init__(message)
+        super().__init__(english(message))  # the window's process may speak another language
         self.status = status
         self.code = code
         self.param = param

@@ -14,6 +14,7 @@ from app.api.request import Served
 from app.api.routes import Routes
 from app.engine.worker import Worker
 from app.errors import UserError
+from app.i18n import _
 
 __all__ = ["ApiServer", "Served", "check_port"]
 
@@ -82,8 +83,8 @@ def _listen(port: int) -> socket.socket:
         return socket.create_server((_ADDRESS, port))
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            message = f"Port {port} is in use. Choose another, or stop the program that has it."
+            text = _("Port {port} is in use. Choose another, or stop the program that has it.")
         else:
-            cause = os.strerror(error.errno or errno.EIO)
-            message = f"Port {port} cannot be opened ({cause}). Choose another, above 1023."
-        raise UserError(message) from error
+            text = _("Port {port} cannot be opened ({cause}). Choose another, above 1023.")
+        cause = os.strerror(error.errno or errno.EIO)
+        raise UserError(text.format(port=port, cause=cause)) from error

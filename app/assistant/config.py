@@ -140,7 +140,7 @@ class ServersFile(StoredJson[SavedServers]):
     """Apart from the settings, because it holds secrets. Like them, it is written with mode 600."""
 
     def __init__(self) -> None:
-        super().__init__(paths.data_dir() / "mcp.json", "MCP servers", FORMAT_VERSION, _saved)
+        super().__init__(paths.data_dir() / "mcp.json", _("MCP servers"), FORMAT_VERSION, _saved)
 
     def store(self, saved: SavedServers) -> None:
         self.save(as_json(saved.configs) | {"alwaysAllowed": sorted(saved.allowed)})

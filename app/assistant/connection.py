@@ -60,7 +60,7 @@ class Connection:
             with anyio.fail_after(limits.CALL_SECONDS):
                 result = await self._client.call_tool(tool, arguments)
         except TimeoutError:
-            late = _("The tool gave no result within {seconds} seconds, so the call was cancelled.")
+            late = "The tool gave no result within {seconds} seconds, so the call was cancelled."
             return late.format(seconds=limits.CALL_SECONDS), True
         except (ConnectionClosedError, SessionNotFoundError):
             self._transport.ended.set()
@@ -107,8 +107,8 @@ def _as_text(result: types.CallToolResult) -> str:
         elif isinstance(inner, types.ResourceLink):
             pieces.append(str(inner.uri))
         else:
-            left_out = _("[Content of type {type} was left out: only text is passed on.]")
-            pieces.append(left_out.format(type=inner.mime_type or block.type))
+            kind = inner.mime_type or block.type
+            pieces.append(f"[Content of type {kind} was left out: only text is passed on.]")
     if not pieces and result.structured_content is not None:
         return json.dumps(result.structured_content, ensure_ascii=False)
     return "\n".join(pieces)

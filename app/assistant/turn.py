@@ -23,6 +23,7 @@ from app.assistant.servers import ServerTool
 from app.engine.events import Failed, Finished, FinishReason, ReplyStats
 from app.engine.jobs import Generate
 from app.messages import Message, Part, ToolCall, ToolResult, extended
+from app.i18n import english
 
 # What the model is told in place of a result. Like the rest of a prompt, these stay in English.
 DENIED = "The user denied this call, so it was not run."
@@ -153,7 +154,7 @@ class Turn:
         if (arguments := arguments_of(call)) is None:
             return failure(BAD_ARGUMENTS)
         if tool.server.problem:
-            return failure(tool.server.problem)
+            return failure(english(tool.server.problem))
         yield (asking := Asking(call, tool))
         if self._stopped:
             return failure(NOT_RUN)
@@ -162,7 +163,8 @@ class Turn:
         yield (calling := Calling(call, tool.server.call(tool.name, arguments)))
         if self._stopped and calling.done.cancel():
             return failure(CANCELLED)
-        text, failed = calling.done.result()
+        result, failed = calling.done.result()
+        text = english(result)  # a failure may be worded by us, and the model will read it
         if len(text) > (kept := self._result_chars):
             text = text[:kept] + CUT.format(kept=kept, whole=len(text))
         return ToolResult(call.id, call.name, text, failed)

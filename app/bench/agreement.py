@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+from app.i18n import _
 
 # From best to worst. "resampled": the ratio test keeps the distribution, not a seed's text.
 Verdict = Literal["identical", "resampled", "near-tie", "fault"]
@@ -65,25 +66,30 @@ def worst(agreements: Iterable[Agreement]) -> Agreement:
 
 
 def describe(agreement: Agreement) -> str:
-    largest = agreement.max_logit_difference
-    logits = f"Logits differed by at most {largest:.2g}." if largest else "So were the logits."
-    if agreement.verdict == "identical":
-        return f"The text was identical. {logits}"
-    if agreement.first_difference is None:
-        return f"A fault: the text was the same, but logits differed by {largest:.2g}."
-    place = f"token {agreement.first_difference + 1}"
-    if agreement.verdict == "resampled":
-        return (
-            f"The texts part at {place}, as the ratio test allows. "
-            f"Up to there, logits differed by at most {largest:.2g}."
+    largest, parted = agreement.max_logit_difference, agreement.first_difference
+    if agreement.verdict == "identical" and not largest:
+        text = _("The text was identical. So were the logits.")
+    elif agreement.verdict == "identical":
+        text = _("The text was identical. Logits differed by at most {largest:.2g}.")
+    elif parted is None:
+        text = _("A fault: the text was the same, but logits differed by {largest:.2g}.")
+    elif agreement.verdict == "resampled":
+        text = _(
+            "The texts part at token {place}, as the ratio test allows. Up to there, logits "
+            "differed by at most {largest:.2g}."
         )
-    numbers = (
-        f"the two best logits were {agreement.gap:.2g} apart, "
-        f"and the runs’ logits differed by at most {largest:.2g}"
-    )
-    if agreement.verdict == "near-tie":
-        return f"The texts part at {place} on a near-tie, which rounding explains: {numbers}."
-    return f"A fault: the texts part at {place}, which rounding does not explain: {numbers}."
+    elif agreement.verdict == "near-tie":
+        text = _(
+            "The texts part at token {place} on a near-tie, which rounding explains: the two best "
+            "logits were {gap:.2g} apart, and the runs’ logits differed by at most {largest:.2g}."
+        )
+    else:
+        text = _(
+            "A fault: the texts part at token {place}, which rounding does not explain: the two "
+            "best logits were {gap:.2g} apart, and the runs’ logits differed by at most "
+            "{largest:.2g}."
+        )
+    return text.format(place=(parted or 0) + 1, gap=agreement.gap, largest=largest)
 
 
 def _best_two(row: NDArray[np.float32]) -> NDArray[np.float32]:

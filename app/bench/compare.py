@@ -27,6 +27,7 @@ from app.engine.options import MAX_ROWS, Speculation
 from app.engine.scheduler import Scheduler
 from app.errors import TooLongError, UserError
 from app.messages import Message
+from app.i18n import _
 
 _WIDE = Mode("wide", Speculation(rows=MAX_ROWS))
 _WIDE_TOKENS = 24
@@ -41,8 +42,9 @@ _WARM_UP_PROMPTS = (
 
 def compare(plan: Plan, scheduler: Scheduler, report: Report) -> Comparison:
     if refusal := scheduler.info.tree_refusal:
+        text = _("There is nothing to compare, so choose another model. {problem}")
         raise UserError(
-            f"There is nothing to compare, so choose another model. {wording.problem(refusal)}"
+            text.format(problem=wording.problem(refusal))
         )
     for case in plan.cases:
         _check_room(scheduler, case, plan.max_tokens if plan.ignore_eos else 1)
@@ -55,9 +57,9 @@ def compare(plan: Plan, scheduler: Scheduler, report: Report) -> Comparison:
 def _check_room(scheduler: Scheduler, case: Case, tokens: int) -> None:
     limit = scheduler.info.context_limit
     if any(scheduler.prompter.render(prompt).size + tokens > limit for prompt in case.prompts):
+        text = _("“{name}” and its reply do not fit in the context of {limit:,} tokens. Shorten the " "prompt or the reply.")
         raise TooLongError(
-            f"“{case.name}” and its reply do not fit in the context of {limit:,} tokens. "
-            "Shorten the prompt or the reply."
+            text.format(name=case.name, limit=limit)
         )
 
 

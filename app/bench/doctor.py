@@ -1,4 +1,4 @@
-"""What a user pastes into a bug report. It holds no chat text and no user name."""
+"""What a user pastes into a bug report. It is in English, with no chat text or user name."""
 
 import getpass
 import platform
@@ -17,6 +17,7 @@ from app import __version__, paths, wording
 from app.engine.chip import chip_name
 from app.engine.jobs import Report
 from app.engine.metal.verdicts import Verdict, recorded_verdicts
+from app.i18n import english
 
 if TYPE_CHECKING:
     from app.bench.pass_costs import PassCosts
@@ -81,11 +82,11 @@ def examine(scheduler: "Scheduler", report: Report) -> Diagnosis:
             # As text, since a failed check can score infinity and JSON has none.
             "score": f"{check.score:.2g}" if check else None,
             "limit": f"{check.limit:.2g}" if check else None,
-            "refusal": wording.problem(info.tree_refusal) if info.tree_refusal else None,
+            "refusal": english(wording.problem(info.tree_refusal)) if info.tree_refusal else None,
         },
         metal_checks=recorded_verdicts(notices.append),
         costs=costs,
-        notices=notices,
+        notices=list(map(english, notices)),
     )
 
 
@@ -93,6 +94,7 @@ def without_model(reason: str, kernels: "Kernels | None" = None) -> Diagnosis:
     """What can be said with no model. Imports no MLX, so any thread may call it."""
     notices = [reason, *(kernels.notices if kernels else ())]
     checks = recorded_verdicts(notices.append)
+    notices = list(map(english, notices))
     described = _kernels(kernels) if kernels else None
     return Diagnosis(_machine(), _versions(), described, None, None, checks, None, notices)
 
@@ -127,7 +129,8 @@ def _kernels(kernels: "Kernels") -> Facts:
     elif kernels.name != "stock":
         why = "The CPU extension loaded, with the best of its instruction sets for this chip."
     else:
-        why = " ".join(kernels.notices) or "They were asked for, or this GPU has none of ours."
+        why = " ".join(map(english, kernels.notices))
+        why = why or "They were asked for, or this GPU has none of ours."
     return {"name": kernels.name, "version": kernels.version, "why": why}
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from app.engine.jobs import Prompt
 from app.engine.options import MAX_BATCH, Sampling, Speculation, check_range
+from app.i18n import _
 
 DEFAULT_TOKENS = 64
 DEFAULT_REPEATS = 2
@@ -35,8 +36,8 @@ class Plan:
     ignore_eos: bool = True
 
     def __post_init__(self) -> None:
-        check_range("The token limit", self.max_tokens, 1, 100_000)
-        check_range("The number of repeats", self.repeats, 1, 100)
+        check_range(_("The token limit"), self.max_tokens, 1, 100_000)
+        check_range(_("The number of repeats"), self.repeats, 1, 100)
         if self.sampling.seed is None:  # every run must make the same draws
             object.__setattr__(self, "sampling", replace(self.sampling, seed=0))
 
@@ -58,7 +59,7 @@ def batch_modes(speculation: Speculation) -> tuple[Mode, ...]:
 
 def group(prompts: Sequence[tuple[str, Prompt]], size: int) -> tuple[Case, ...]:
     """Cases of `size` prompts from across the list, which starts over if it is too short."""
-    check_range("The number of replies at once", size, 1, MAX_BATCH)
+    check_range(_("The number of replies at once"), size, 1, MAX_BATCH)
     count = -(-len(prompts) // size)
     groups = [[prompts[(n + k * count) % len(prompts)] for k in range(size)] for n in range(count)]
     return tuple(

@@ -13,6 +13,7 @@ from app.engine.generation import Request
 from app.engine.jobs import Generate
 from app.engine.scheduler import Scheduler
 from app.errors import UserError
+from app.i18n import _
 
 
 @dataclass
@@ -72,7 +73,7 @@ def run_trial(
         seconds += perf_counter() - began
     for witness in witnesses:
         if witness.failure or not witness.trace.tokens:
-            raise UserError(witness.failure or "The model wrote nothing. Try another prompt.")
+            raise UserError(witness.failure or _("The model wrote nothing. Try another prompt."))
     return Trial(witnesses, _figures(witnesses, seconds, together))
 
 

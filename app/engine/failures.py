@@ -5,6 +5,7 @@ import logging
 from app import paths
 from app.engine.events import Failed
 from app.errors import UserError
+from app.i18n import _
 
 _OUT_OF_MEMORY = ("malloc", "bad_alloc", "unable to allocate", "insufficient memory", "of memory")
 _RESERVE_BYTES = 150_000_000
@@ -26,7 +27,8 @@ def failure(job: int, error: Exception) -> Failed:
     _log.error("Job %d failed", job, exc_info=error)
     cause = " ".join(str(error).split())[:200] or type(error).__name__
     if isinstance(error, MemoryError) or any(sign in cause.lower() for sign in _OUT_OF_MEMORY):
-        message = "Out of memory. Close other programs, shorten the chat or use a smaller model."
+        message = _("Out of memory. Close other programs, shorten the chat or use a smaller model.")
     else:
-        message = f"The engine failed ({cause}). Try again; the details are in {paths.log_file()}."
+        text = _("The engine failed ({cause}). Try again; the details are in {log}.")
+        message = text.format(cause=cause, log=paths.log_file())
     return Failed(job, message, "internal")

@@ -8,6 +8,7 @@ from app.engine.events import Stage
 from app.engine.options import Effort, ModelSpec, Sampling, Speculation, check_range
 from app.errors import UserError
 from app.messages import Message, Tool
+from app.i18n import _
 
 if TYPE_CHECKING:
     from app.engine.scheduler import Scheduler
@@ -57,10 +58,11 @@ class Generate:
 
     def __post_init__(self) -> None:
         if self.max_tokens is not None:
-            check_range("The token limit", self.max_tokens, 1, 10_000_000)
+            check_range(_("The token limit"), self.max_tokens, 1, 10_000_000)
         if unknown := set(self.required_tools) - {tool.name for tool in self.prompt.tools}:
+            text = _("The tool {name:.100} is required, but is not among the tools.")
             raise UserError(
-                f"The tool {min(unknown):.100} is required, but is not among the tools."
+                text.format(name=min(unknown))
             )
 
     @property

@@ -10,6 +10,7 @@ from app.engine.backend import Kernels
 from app.engine.options import KernelChoice
 from app.engine.stock.kernels import StockKernels
 from app.errors import UserError
+from app.i18n import _
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,8 @@ def choose_kernels(choice: KernelChoice) -> Kernels:
     try:
         return _cpu_kernels()
     except UserError as error:
-        return StockKernels((f"Replies will be very slow, on stock MLX's CPU code. {error}",))
+        text = _("Replies will be very slow, on stock MLX's CPU code. {error}")
+        return StockKernels((text.format(error=error),))
 
 
 def unused_accelerators() -> bool:
@@ -59,4 +61,4 @@ def _cpu_kernels() -> Kernels:
         from app.engine.cpu.kernels import load_cpu_kernels
 
         return load_cpu_kernels()
-    raise UserError("MLX found no Metal GPU. Run the app on Apple silicon, outside any sandbox.")
+    raise UserError(_("MLX found no Metal GPU. Run the app on Apple silicon, outside any sandbox."))

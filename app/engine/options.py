@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from app.errors import UserError
+from app.i18n import _
 
 MAX_ROWS = 32
 MAX_BATCH = 4
@@ -20,7 +21,8 @@ EFFORTS: tuple[Effort, ...] = get_args(Effort)
 
 def check_range(what: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:  # NaN fails too
-        raise UserError(f"{what} must be between {low} and {high}, not {value}.")
+        text = _("{what} must be between {low} and {high}, not {value}.")
+        raise UserError(text.format(what=what, low=low, high=high, value=value))
 
 
 @dataclass(frozen=True)
@@ -35,15 +37,15 @@ class Sampling:
     frequency_penalty: float = 0.0
 
     def __post_init__(self) -> None:
-        check_range("The temperature", self.temperature, 0, 5)
+        check_range(_("The temperature"), self.temperature, 0, 5)
         check_range("Top-p", self.top_p, 0, 1)
         check_range("Top-k", self.top_k, 0, 1_000_000)
         check_range("Min-p", self.min_p, 0, 1)
-        check_range("The repetition penalty", self.repetition_penalty, 0.1, 5)
-        check_range("The presence penalty", self.presence_penalty, -2, 2)
-        check_range("The frequency penalty", self.frequency_penalty, -2, 2)
+        check_range(_("The repetition penalty"), self.repetition_penalty, 0.1, 5)
+        check_range(_("The presence penalty"), self.presence_penalty, -2, 2)
+        check_range(_("The frequency penalty"), self.frequency_penalty, -2, 2)
         if self.seed is not None:
-            check_range("The seed", self.seed, -(2**63), 2**64 - 1)
+            check_range(_("The seed"), self.seed, -(2**63), 2**64 - 1)
 
     @property
     def has_penalty(self) -> bool:
@@ -64,7 +66,7 @@ class Speculation:
 
     def __post_init__(self) -> None:
         if self.rows is not None:
-            check_range("The row count", self.rows, 1, MAX_ROWS)
+            check_range(_("The row count"), self.rows, 1, MAX_ROWS)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from app.engine.failures import failure
 from app.engine.model.power import WiredMemory, no_sleep
 from app.engine.options import ModelSpec, Speculation
 from app.errors import BusyError, CancelledError, UserError
+from app.i18n import _
 
 if TYPE_CHECKING:
     from app.engine.runtime import Runtime
@@ -129,7 +130,7 @@ class Worker:
                 queued += 1
                 if queued <= MAX_QUEUED_REPLIES:
                     continue
-                busy = BusyError("Too many replies are waiting. Try again when some have finished.")
+                busy = BusyError(_("Too many replies are waiting. Try again when some have finished."))
                 self._post(ticket, failure(ticket.id, busy))
             else:
                 self._start(ticket)
@@ -161,7 +162,7 @@ class Worker:
             self._unload()
             return events.Unloaded(ticket.id)
         if self._runtime is None:
-            raise UserError("No model is loaded. Choose a model first.")
+            raise UserError(_("No model is loaded. Choose a model first."))
         scheduler = self._runtime.scheduler
         if isinstance(job, jobs.Count):
             prompt, limit = scheduler.prompter.render(job.prompt), scheduler.info.context_limit

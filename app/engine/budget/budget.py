@@ -19,6 +19,7 @@ from app.engine.budget.choice import Prices
 from app.engine.events import Round
 from app.engine.options import MAX_ROWS
 from app.stored import StoredJson
+from app.i18n import _
 
 FORMAT_VERSION = 2
 _IDLE_KEPT = math.exp(-FADE_ROUNDS / 200)  # of a drafter's record, so that it is tried again
@@ -175,7 +176,7 @@ class BudgetFile(StoredJson[Budget]):
     """Keeps a budget across launches: one file for each model, drafter, chip and kernel version."""
 
     def __init__(self, path: Path, key: dict[str, str]) -> None:
-        super().__init__(path, "budget", FORMAT_VERSION, Budget.from_json)
+        super().__init__(path, _("budget"), FORMAT_VERSION, Budget.from_json)
         self._key = key
 
     @classmethod

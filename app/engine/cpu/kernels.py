@@ -18,6 +18,7 @@ from app.engine.cpu.threads import thread_count
 from app.engine.stock.kernels import StockKernels
 from app.engine.tree.shape import Tree
 from app.errors import UserError
+from app.i18n import _
 
 if TYPE_CHECKING:
     from app.engine.cpu import _native
@@ -26,10 +27,6 @@ ISA_VARIABLE = "KFLASH_CHAT_ISA"
 REVISION = 4  # raise it when a change to the kernels makes stored costs wrong
 LAYERS_PER_START = 4
 FAILURE_NOTE = Path(__file__).with_name("build-failure.txt")  # left by the build
-REMEDY = (
-    "Install a C++20 compiler and Python's headers (on Debian: sudo apt install g++ python3-dev), "
-    "then install the app again."
-)
 
 
 class CpuKernels(StockKernels):
@@ -53,10 +50,11 @@ class CpuKernels(StockKernels):
     def notices(self) -> tuple[str, ...]:
         if not self._slow:
             return ()
-        return (
-            f"The fast CPU kernels do not cover {' or '.join(sorted(self._slow))} weights, so "
-            "replies will be slow. Choose a 4-bit or 8-bit version of this model.",
+        text = _(
+            "The fast CPU kernels do not cover {kinds} weights, so replies will be slow. Choose a "
+            "4-bit or 8-bit version of this model."
         )
+        return (text.format(kinds=", ".join(sorted(self._slow))),)
 
     def prepare(self, model: nn.Module) -> None:
         self._slow |= swap_modules(model, self._machine)
@@ -157,10 +155,8 @@ def load_cpu_kernels() -> CpuKernels:
     available = native.instruction_sets()
     isa = os.environ.get(ISA_VARIABLE) or available[0]
     if isa not in available:
-        raise UserError(
-            f"{ISA_VARIABLE} is {isa!r}, which this CPU cannot run. "
-            f"Unset it, or choose from {', '.join(available)}."
-        )
+        text = _("{variable} is {isa!r}, which this CPU cannot run. It can run {available}.")
+        raise UserError(text.format(variable=ISA_VARIABLE, isa=isa, available=", ".join(available)))
     threads = thread_count()
     return CpuKernels(native.Machine(isa, threads), isa, threads)
 
@@ -170,8 +166,18 @@ def _import_extension() -> ModuleType:
     try:
         return importlib.import_module("app.engine.cpu._native")
     except ModuleNotFoundError as error:
-        reason = FAILURE_NOTE.read_text("utf-8") if FAILURE_NOTE.exists() else "they are not built"
-        raise UserError(f"The fast CPU kernels are missing: {reason}. {REMEDY}") from error
+        cause = _("they are not built")
+        if FAILURE_NOTE.exists():
+            cause = FAILURE_NOTE.read_text("utf-8")
+        text = _("The fast CPU kernels are missing: {cause}. {remedy}")
+        raise UserError(text.format(cause=cause, remedy=_remedy())) from error
     except ImportError as error:
-        reason = str(error).splitlines()[0]
-        raise UserError(f"The fast CPU kernels would not load ({reason}). {REMEDY}") from error
+        text = _("The fast CPU kernels would not load ({cause}). {remedy}")
+        raise UserError(text.format(cause=str(error).splitlines()[0], remedy=_remedy())) from error
+
+
+def _remedy() -> str:
+    return _(
+        "Install a C++20 compiler and Python's headers (on Debian, the packages g++ and "
+        "python3-dev), then install the app again."
+    )

@@ -17,6 +17,7 @@ from app.engine.drafters.protocol import Drafter, DrafterError
 from app.engine.events import Stage
 from app.engine.jobs import Report
 from app.engine.options import Checkpoint, ModelSpec
+from app.i18n import _
 
 if TYPE_CHECKING:
     from app.engine.model.language_model import LanguageModel
@@ -37,7 +38,7 @@ def _other_shape(drafter: Path, target: Path) -> str | None:
 def _other_tokenizer(drafter: Path, target: Path) -> str | None:
     files = (folder / "tokenizer.json" for folder in (drafter, target))
     ours, theirs = (_vocabulary_checksum(file, file.stat().st_mtime_ns) for file in files)
-    return None if ours == theirs else "it uses another tokenizer than the model"
+    return None if ours == theirs else _("it uses another tokenizer than the model")
 
 
 KINDS = (  # the first that recognises a folder takes it
@@ -51,9 +52,10 @@ def misfit(drafter: Path, target: Path) -> str | None:
     try:
         return _kind_of(drafter).misfit(drafter, target)
     except OSError as error:
-        return f"{Path(error.filename or drafter).name} cannot be read ({error.strerror})"
+        text = _("{name} cannot be read ({cause})")
+        return text.format(name=Path(error.filename or drafter).name, cause=error.strerror)
     except (ValueError, TypeError, LookupError, RecursionError):
-        return "its config.json or tokenizer.json is damaged"
+        return _("its config.json or tokenizer.json is damaged")
 
 
 def load_drafter(

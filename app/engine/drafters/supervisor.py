@@ -14,8 +14,9 @@ _log = logging.getLogger(__name__)
 
 
 def drafter_failed(name: str, error: Exception) -> Problem:
-    if not isinstance(error, DrafterError):
-        _log.info("The drafter %s failed", name, exc_info=error)
+    if isinstance(error, DrafterError):
+        return Problem("drafter_failed", name=name, cause=str(error))
+    _log.info("The drafter %s failed", name, exc_info=error)
     cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
     return Problem("drafter_failed", name=name, cause=cause)
 

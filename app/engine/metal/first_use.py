@@ -13,6 +13,7 @@ from app.engine.metal.trial import Stopwatch, Trial
 from app.engine.metal.verdicts import Verdict, VerdictFile, digest
 from app.engine.tree.shape import Tree
 from app.errors import UserError
+from app.i18n import _
 
 log = logging.getLogger(__name__)
 
@@ -62,14 +63,12 @@ class FirstUse(Generic[Variant]):
                 return known
             file.store(verdict)
         except UserError as error:
-            self.notices.append(f"The Metal {verdict.kernel} kernel is not in use. {error}")
+            text = _("The Metal {kernel} kernel is not in use. {error}")
+            self.notices.append(text.format(kernel=verdict.kernel, error=error))
             return replace(verdict, timings=())
         log.info("The Metal %s kernel for %s %s", verdict.kernel, variant, verdict.summary)
         if verdict.outcome != "right":
-            self.notices.append(
-                f"The Metal {verdict.kernel} kernel {verdict.summary}. Stock operations take its "
-                "place from now on, which can only cost speed."
-            )
+            self.notices.append(_rejection(verdict))
         return verdict
 
     def _check(self, variant: Variant, begun: Verdict) -> Verdict:
@@ -90,6 +89,17 @@ class FirstUse(Generic[Variant]):
         chip = mx.device_info().get("device_name")
         software = f"macOS {platform.mac_ver()[0]}, MLX {metadata.version('mlx')}"
         return f"{chip}, {software}, source {digest(self._kernel.source)}"
+
+
+def _rejection(verdict: Verdict) -> str:
+    if verdict.outcome == "wrong":
+        cause = _("The Metal {kernel} kernel gave wrong results ({detail}).")
+    elif verdict.outcome == "failed":
+        cause = _("The Metal {kernel} kernel could not run ({detail}).")
+    else:
+        cause = _("The Metal {kernel} kernel did not finish its check before the app ended.")
+    text = _("{cause} Stock operations take its place from now on, which can only cost speed.")
+    return text.format(cause=cause.format(kernel=verdict.kernel, detail=verdict.detail))
 
 
 def _gist(failure: Exception) -> str:

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from app import paths
 from app.engine.tree.shape import Tree
 from app.stored import StoredJson
+from app.i18n import _
 
 FORMAT_VERSION = 1
 
@@ -67,7 +68,7 @@ class VerdictFile(StoredJson[Verdict]):
 
     def __init__(self, path: Path) -> None:
         parse = TypeAdapter(Verdict).validate_python
-        super().__init__(path, "kernel check", FORMAT_VERSION, parse)
+        super().__init__(path, _("kernel check"), FORMAT_VERSION, parse)
 
     @classmethod
     def of(cls, kernel: str, variant: str) -> "VerdictFile":

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import mlx.core as mx
 
 from app.engine.model.layout import Layout, StructureError
+from app.i18n import _
 
 
 class Window(NamedTuple):
@@ -66,6 +67,6 @@ def scaled_dot_product_attention(
 ) -> mx.array:
     """Replaces mlx-lm's function of this name."""
     if not isinstance(keys, AttentionView) or not (mask is None or isinstance(mask, Window)):
-        raise StructureError("its attention has a mask or a history of its own")
+        raise StructureError(_("its attention has a mask or a history of its own"))
     keys.mask, keys.used = mask, True
     return keys.attend(queries, scale, sinks)

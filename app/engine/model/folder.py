@@ -8,6 +8,7 @@ from safetensors import SafetensorError, safe_open
 
 from app.engine.options import Checkpoint
 from app.errors import UserError
+from app.i18n import _
 
 WEIGHTS = "model*.safetensors"  # all that mlx-lm reads
 TOKENIZERS = ("tokenizer.json", "tokenizer.model", "vocab.json", "*.tiktoken", "tiktoken.model")
@@ -18,14 +19,16 @@ def check_folder(checkpoint: Checkpoint) -> None:
     name, folder = checkpoint.name, checkpoint.path
     try:
         if not folder.is_dir():
-            raise UserError(f"There is no model at {folder}. Download it, or choose another.")
+            text = _("There is no model at {folder}. Download it, or choose another.")
+            raise UserError(text.format(folder=folder))
         _check_config(checkpoint)
         check_weights(checkpoint)
         if not any(file.is_file() for pattern in TOKENIZERS for file in folder.glob(pattern)):
-            raise incomplete(name, "its tokenizer is missing")
+            raise incomplete(name, _("its tokenizer is missing"))
     except OSError as error:
+        text = _("{name} cannot be read: {cause}. Check the permissions of {folder}.")
         raise UserError(
-            f"{name} cannot be read: {error.strerror}. Check the permissions of {folder}."
+            text.format(name=name, cause=error.strerror, folder=folder)
         ) from error
 
 
@@ -33,19 +36,20 @@ def check_weights(checkpoint: Checkpoint) -> None:
     name, folder = checkpoint.name, checkpoint.path
     files = sorted(folder.glob(WEIGHTS))
     if not files and any(file.suffix in (".gguf", ".bin", ".pth") for file in folder.iterdir()):
-        raise UserError(f"{name} has no safetensors weights. Choose an MLX version of this model.")
+        text = _("{name} has no safetensors weights. Choose an MLX version of this model.")
+        raise UserError(text.format(name=name))
     if not files:
-        raise incomplete(name, "its weights are missing")
+        raise incomplete(name, _("its weights are missing"))
     for file in _all_shards(files):
         if not file.is_file():
-            raise incomplete(name, f"{file.name} is missing")
+            raise incomplete(name, _("{file} is missing").format(file=file.name))
         try:
             with file.open("rb"), safe_open(file, "numpy"):  # safetensors hides why `open` fails
                 pass
         except SafetensorError as error:
+            text = _("{name} is damaged or not fully downloaded: {file} is not a whole safetensors " "file. Delete the model and download it again.")
             raise UserError(
-                f"{name} is damaged or not fully downloaded: {file.name} is not a whole "
-                "safetensors file. Delete the model and download it again."
+                text.format(name=name, file=file.name)
             ) from error
 
 
@@ -61,31 +65,35 @@ def digest(*facts: object) -> str:
 
 
 def incomplete(name: str, problem: str) -> UserError:
-    return UserError(f"{name} is not fully downloaded: {problem}. Download it again.")
+    text = _("{name} is not fully downloaded: {problem}. Download it again.")
+    return UserError(text.format(name=name, problem=problem))
 
 
 def damaged(name: str, problem: str) -> UserError:
-    return UserError(f"{name} is damaged: {problem}. Delete it and download it again.")
+    text = _("{name} is damaged: {problem}. Delete it and download it again.")
+    return UserError(text.format(name=name, problem=problem))
 
 
 def needs_code(name: str) -> UserError:
+    text = _("{name} needs its own Python code, which KFlash Chat never runs. Choose another model.")
     return UserError(
-        f"{name} needs its own Python code, which KFlash Chat never runs. Choose another model."
+        text.format(name=name)
     )
 
 
 def _check_config(checkpoint: Checkpoint) -> None:
     name, file = checkpoint.name, checkpoint.path / "config.json"
     if not file.is_file():
+        text = _("{name} has no config.json. Download it again, or choose an MLX model's own folder.")
         raise UserError(
-            f"{name} has no config.json. Download it again, or choose an MLX model's own folder."
+            text.format(name=name)
         )
     try:
         config = json.loads(file.read_bytes())
     except (ValueError, RecursionError) as error:
-        raise damaged(name, "config.json is not valid JSON") from error
+        raise damaged(name, _("config.json is not valid JSON")) from error
     if not isinstance(config, dict) or not isinstance(config.get("model_type"), str):
-        raise damaged(name, "config.json names no model type")
+        raise damaged(name, _("config.json names no model type"))
     if config.get("model_file") is not None:
         raise needs_code(name)
 

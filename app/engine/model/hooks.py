@@ -12,6 +12,7 @@ from app.engine.backend import Kernels, RowRope
 from app.engine.model import attention, rules
 from app.engine.model.layout import Layout, StructureError
 from app.engine.model.recurrent import RecurrentView
+from app.i18n import _
 
 Methods = Mapping[str, Callable[..., Any]]
 
@@ -126,5 +127,5 @@ class Hooks:
 
     def _layer(self) -> RecurrentView:
         if self._recurrent is None:
-            raise StructureError("it has a convolution or a recurrence without a cache")
+            raise StructureError(_("it has a convolution or a recurrence without a cache"))
         return self._recurrent

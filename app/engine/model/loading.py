@@ -31,6 +31,7 @@ from app.engine.model.weights import (
 from app.engine.options import Bits, Checkpoint
 from app.errors import UserError
 from app.stored import StoredJson
+from app.i18n import _
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +79,7 @@ def _load(
             plain = _load_plain(checkpoint, opened, kernels, report)
             return _checked(plain, checkpoint, report, override)
     except self_check.NotFiniteError as error:
-        raise damaged(checkpoint.name, "its weights give results that are not numbers") from error
+        raise damaged(checkpoint.name, _("its weights give results that are not numbers")) from error
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError, MemoryError) as error:
         log.info("Could not run %s", checkpoint.path, exc_info=True)
         raise _cannot_run(checkpoint.name, error) from error
@@ -121,7 +122,7 @@ def _load_tokenizer(checkpoint: Checkpoint, config: dict[str, Any]) -> Any:
         log.info("Could not read the tokenizer in %s", checkpoint.path, exc_info=True)
         if "trust_remote_code" in str(error):
             raise needs_code(checkpoint.name) from error
-        raise damaged(checkpoint.name, "its tokenizer cannot be read") from error
+        raise damaged(checkpoint.name, _("its tokenizer cannot be read")) from error
 
 
 def _context_limit(opened: Opened) -> int:
@@ -145,7 +146,7 @@ def _checked(
     # Stock MLX takes seconds a row on a CPU, so there the check is brief and a pass is remembered.
     key = digest(identity(checkpoint.path), plain.quantization, kernels.version, __version__)
     file = paths.cache_dir() / "self-checks" / f"{key}.json"
-    stored = StoredJson(file, "self-check", 1, _parse_check)
+    stored = StoredJson(file, _("self-check"), 1, _parse_check)
     known = stored.load(log.info)
     model = self_check.with_trees(plain, [self_check.BRIEF], report, known, override)
     if not known and model.self_check and model.self_check.passed:
@@ -160,7 +161,9 @@ def _parse_check(content: dict[str, Any]) -> SelfCheck:
 
 def _cannot_run(name: str, error: Exception) -> UserError:
     if isinstance(error, MemoryError) or "malloc" in str(error) or "Memory" in str(error):
+        text = _("{name} does not fit in memory. Close other apps, or choose a smaller one.")
         return UserError(
-            f"{name} does not fit in memory. Close other apps, or choose a smaller one."
+            text.format(name=name)
         )
-    return UserError(f"{name} cannot be run ({first_line(error)}). Choose another model.")
+    text = _("{name} cannot be run ({cause}). Choose another model.")
+    return UserError(text.format(name=name, cause=first_line(error)))

@@ -15,6 +15,7 @@ from mlx_lm.utils import save_config
 
 from app.engine.events import Stage
 from app.engine.jobs import Report
+from app.i18n import _
 
 GROUP_SIZES = (64, 32)  # the first that divides a layer's width
 SHARD_BYTES = 256 * 2**20  # also about the most that is in memory while a copy is written
@@ -60,7 +61,7 @@ def write_copy(
         try:
             mx.save_safetensors(str(files[-1]), shard, {"format": "mlx"})
         except RuntimeError as error:
-            raise OSError(errno.EIO, "The file could not be written") from error
+            raise OSError(errno.EIO, _("The file could not be written")) from error
     for number, file in enumerate(files, 1):
         file.rename(folder / f"model-{number:05d}-of-{len(files):05d}.safetensors")
 

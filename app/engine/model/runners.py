@@ -18,6 +18,7 @@ from app.engine.model.recurrent import RecurrentCache, RecurrentView
 from app.engine.model.state import ALWAYS, CacheKind
 from app.engine.model.taps import start_early
 from app.engine.tree.shape import Tree
+from app.i18n import _
 
 REPLAYS_KEPT = 64  # one for each number of rows
 
@@ -96,9 +97,9 @@ class TreeRunner:
         views = self._views(layout)
         logits = self._call(mx.array([[0]]), layout, views)
         if logits.ndim != 3 or not logits.size:
-            raise StructureError("it uses token positions in a way that a tree cannot follow")
+            raise StructureError(_("it uses token positions in a way that a tree cannot follow"))
         if not all(view.used for view in views):
-            raise StructureError("some of its layers keep their history in an unknown way")
+            raise StructureError(_("some of its layers keep their history in an unknown way"))
         return views
 
 
@@ -110,7 +111,8 @@ def _kind(stock: Any, mask: object, kernels: Kernels) -> CacheKind:
     if type(stock) is RotatingKVCache and stock.keep == 0:
         windows.append(stock.max_size)
     elif type(stock) is not KVCache:
-        raise StructureError(f"it keeps its history in a {type(stock).__name__}")
+        text = _("it keeps its history in a {kind}")
+        raise StructureError(text.format(kind=type(stock).__name__))
     window = min(windows, default=None)
     return CacheKind(partial(kernels.new_store, window), window or ALWAYS)
 
@@ -157,7 +159,7 @@ class PlainCache:
 
     def trim(self, length: int) -> None:
         if type(self._committed) is not KVCache:
-            raise ValueError(f"a {type(self._committed).__name__} cannot go back")
+            raise ValueError(f"a {type(self._committed).__kind} cannot go back")
         self._length = length
 
     def copy(self) -> "PlainCache":

@@ -16,6 +16,7 @@ from app.engine.model.language_model import Feed, LanguageModel, SelfCheck, has_
 from app.engine.model.layout import StructureError
 from app.engine.model.runners import TreeRunner
 from app.engine.tree.shape import Tree
+from app.i18n import _
 
 log = logging.getLogger(__name__)
 
@@ -94,12 +95,12 @@ def _hooked(
         log.info("Self-check of %s: %s", plain.family, check)
         if check.passed or override:
             return dataclasses.replace(hooked, self_check=check)
-        reason = "checking several tokens in one pass gives it other results than one at a time"
+        reason = _("checking several tokens in one pass gives it other results than one at a time")
     except StructureError as error:
         reason = str(error)
     except Exception:  # a model that we have never seen can fail in any way under the hooks
         log.info("The tree pass of %s failed", plain.family, exc_info=True)
-        reason = "its layers cannot check several tokens in one pass"
+        reason = _("its layers cannot check several tokens in one pass")
     subclasses.restore()
     overridable = check is not None and math.isfinite(check.score)
     refusal = Problem("no_trees", cause=reason, overridable=overridable)

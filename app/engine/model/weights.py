@@ -22,6 +22,7 @@ from app.engine.model.runners import arrays_in
 from app.engine.model.vision import smolvlm_text
 from app.engine.options import Bits, Checkpoint
 from app.errors import UserError
+from app.i18n import _
 
 log = logging.getLogger(__name__)
 
@@ -119,10 +120,10 @@ def _open(name: str, folder: Path) -> Opened:
     except Exception as error:  # a model's constructor meets a stranger's values unchecked
         log.info("Could not open %s", folder, exc_info=True)
         if isinstance(error, RuntimeError):
-            raise damaged(name, "its weights cannot be read") from error
+            raise damaged(name, _("its weights cannot be read")) from error
+        text = _("{name} cannot be loaded: its weights and config.json do not describe a model that " "mlx-lm can build ({cause}). Download it again, or choose another model.")
         raise UserError(
-            f"{name} cannot be loaded: its weights and config.json do not describe a model that "
-            f"mlx-lm can build ({first_line(error)}). Download it again, or choose another model."
+            text.format(name=name, cause=first_line(error))
         ) from error
 
 
@@ -132,9 +133,9 @@ def _find(name: str, config: dict[str, Any]) -> Any:
     try:
         return utils._get_classes(config)
     except (ValueError, AttributeError) as error:
+        text = _("{name} is a {family!r} model, which is not supported. Choose a text model that mlx-lm " "can run.")
         raise UserError(
-            f"{name} is a {config['model_type'][:40]!r} model, which is not supported. "
-            "Choose a text model that mlx-lm can run."
+            text.format(name=name, family=config['model_type'][:40])
         ) from error
 
 

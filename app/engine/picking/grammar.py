@@ -25,6 +25,7 @@ from app.engine.picking.tool_grammar import tool_grammar
 from app.engine.text.stream import ReplyText
 from app.engine.tree.builder import DraftTree, Limits, Sources
 from app.errors import UserError
+from app.i18n import _
 
 _FORCED_BYTES_CHANCE = 0.7  # that the model spells forced bytes with their longest first token
 _GAP = ("\n", "\n\n")  # what may stand between the reasoning and the answer
@@ -51,7 +52,8 @@ class Grammars:
         try:
             return llguidance.hf.from_tokenizer(tokenizer, size, self.stop_tokens)
         except ValueError as error:
-            raise UserError(f"This model's tokenizer cannot follow a schema: {error}") from error
+            text = _("This model's tokenizer cannot follow a schema: {error}")
+            raise UserError(text.format(error=error)) from error
 
     @cached_property
     def controls(self) -> dict[str, int]:
@@ -101,7 +103,7 @@ class Masks:
     def take_text(self, text: str) -> None:
         tokens = self._words.tokenize_str(text)
         if self._matcher.try_consume_tokens(tokens) < len(tokens):
-            raise UserError("The reply so far does not follow the schema. Regenerate it.")
+            raise UserError(_("The reply so far does not follow the schema. Regenerate it."))
 
     def _move_to(self, path: TokenPath) -> LLMatcher:
         shared = 0
@@ -118,7 +120,8 @@ class Masks:
         """After an error the mask allows only the end token, which would look like success."""
         if self._matcher.is_error():
             cause = self._matcher.get_error().partition("\n")[0]
-            raise UserError(f"The schema is too complex to enforce: {cause:.200}. Simplify it.")
+            text = _("The schema is too complex to enforce: {cause:.200}. Simplify it.")
+            raise UserError(text.format(cause=cause))
 
 
 class GrammarPicker(HostPicker):

@@ -15,6 +15,7 @@ from app.engine.picking.noise import luck
 from app.engine.picking.penalties import Penalties
 from app.engine.tree.builder import Bias, DraftTree, Limits, Sources
 from app.errors import UserError
+from app.i18n import _
 
 
 class Picks(NamedTuple):
@@ -88,4 +89,4 @@ def finite_row(logits: mx.array, row: int) -> host.Logits:
 
 def _require_number(peak: np.float32) -> None:
     if not np.isfinite(peak):
-        raise UserError("The model's output is not a number. Its weights may be damaged.")
+        raise UserError(_("The model's output is not a number. Its weights may be damaged."))

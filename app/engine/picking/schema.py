@@ -4,6 +4,7 @@ import json
 from functools import lru_cache
 
 from app.errors import UserError
+from app.i18n import _
 
 MAX_SCHEMA_CHARS = 100_000
 # Fixed spacing about doubles the share of tokens that are forced, and rules out endless newlines.
@@ -27,24 +28,28 @@ def json_rule(schema: str) -> str:
     from llguidance import LLMatcher
 
     if len(schema) > MAX_SCHEMA_CHARS:
-        raise UserError(f"The schema is longer than {MAX_SCHEMA_CHARS:,} characters. Shorten it.")
+        text = _("The schema is longer than {limit:,} characters. Shorten it.")
+        raise UserError(text.format(limit=MAX_SCHEMA_CHARS))
     try:
         parsed = json.loads(schema)
         if not isinstance(parsed, dict) or not isinstance(parsed.get("$schema", ""), str):
-            raise UserError('The schema must be a JSON object, such as {"type": "object"}.')
+            text = _("The schema must be a JSON object, such as {example}.")
+            raise UserError(text.format(example='{"type": "object"}'))
         validators.validator_for(parsed, Draft202012Validator).check_schema(parsed)
         rule = f"%json {json.dumps(parsed | {'x-guidance': _STYLE}, allow_nan=False)}"
     except RecursionError as error:
-        raise UserError("The schema is nested too deeply. Flatten it.") from error
+        raise UserError(_("The schema is nested too deeply. Flatten it.")) from error
     except ValueError as error:
-        raise UserError(f"The schema is not valid JSON: {error}.") from error
+        raise UserError(_("The schema is not valid JSON: {error}.").format(error=error)) from error
     except SchemaError as error:
         place = "/".join(map(str, error.path))
-        raise UserError(f"The schema's {place:.100} is wrong: {error.message:.200}.") from error
+        text = _("The schema's {place:.100} is wrong: {cause:.200}.")
+        raise UserError(text.format(place=place, cause=error.message)) from error
     failed, messages = LLMatcher.validate_grammar_with_warnings(f"start: {rule}")
     if failed:
         cause = _cause(messages[0])
-        raise UserError(f"This schema cannot be enforced: {cause}. Remove or change that part.")
+        text = _("This schema cannot be enforced: {cause}. Remove or change that part.")
+        raise UserError(text.format(cause=cause))
     return rule
 
 

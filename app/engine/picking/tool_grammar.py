@@ -14,6 +14,7 @@ from app.engine.text.splitting import HARMONY, MUSE, Tags
 from app.engine.text.tool_formats import Json, Spelling, ToolFormat, alternatives, types_of
 from app.errors import UserError
 from app.messages import Tool
+from app.i18n import _
 
 _ANNOTATIONS = {"$schema", "title", "description", "default", "examples"}
 _DEFINITIONS = ("$defs", "definitions")
@@ -126,7 +127,8 @@ def _enforceable(tool: Tool) -> Json:
         json_rule(tool.parameters)
     except UserError as error:
         if tool.strict:
-            raise UserError(f"The tool {tool.name} is strict. {error}") from error
+            text = _("The tool {name} is strict. {error}")
+            raise UserError(text.format(name=tool.name, error=error)) from error
         return {"type": "object"}
     schema: Json = json.loads(tool.parameters) | {"type": "object"}
     is_listed = "properties" in schema and {*schema.get("required", ())} <= {*schema["properties"]}

@@ -7,6 +7,7 @@ import mlx.core as mx
 import numpy as np
 
 from app.engine.drafters.protocol import Candidates
+from app.i18n import _
 
 _FOLD = 64
 _MIN_COLUMNS = 256
@@ -27,7 +28,7 @@ class TopTokens:
         with np.errstate(invalid="ignore"):
             tokens, chances = arrays if self._on_gpu else _top(np, arrays[0], self._count)
         if not np.isfinite(chances).all():
-            raise FloatingPointError("its output is not a number")
+            raise FloatingPointError(_("its output is not a number"))
         rows = zip(tokens.tolist(), chances.tolist(), strict=True)
         return [list(zip(*row, strict=True)) for row in rows]
 

@@ -14,6 +14,7 @@ from app.engine.text.splitting import CallParser, Splitter, Tags
 from app.engine.text.template import Template, without_marks
 from app.errors import TooLongError, UserError
 from app.messages import Attachment, Image, Message, Reasoning, ToolCall, ToolResult
+from app.i18n import _
 
 if TYPE_CHECKING:
     from app.engine.model.vision.splice import Picture, Vision
@@ -54,21 +55,25 @@ class Prompter:
     def for_reply(self, prompt: Prompt) -> RenderedPrompt:
         spoken = (message for message in prompt.messages if message.role != "system")
         if not (prompt.raw or any(each.text.strip() or each.attachments for each in spoken)):
-            raise UserError("The prompt is empty. Type a message first.")
+            raise UserError(_("The prompt is empty. Type a message first."))
         # A chat may go on without its old pictures, as it does without its oldest messages.
         asked = [message for message in prompt.messages if message.role == "user"]
         needed = asked[-1:] if prompt.drop_oldest else asked
         if not self._vision and any(message.each(Image) for message in needed):
             raise UserError(
-                "This model cannot see pictures. Choose one that can, such as SmolVLM or Qwen3.5."
+                _("This model cannot see pictures. Choose one that can, such as SmolVLM or " "Qwen3.5.")
             )
         rendered = self.render(prompt)
         if rendered.size >= self.context_limit:
-            about = "" if rendered.size == len(rendered.tokens) else "about "
-            raise TooLongError(
-                f"The prompt takes {about}{rendered.size:,} tokens, and this model's context "
-                f"holds {self.context_limit:,} with the reply. Shorten it or choose another model."
+            is_exact = rendered.size == len(rendered.tokens)
+            size = (_("{count:,} tokens") if is_exact else _("about {count:,} tokens")).format(
+                count=rendered.size
             )
+            text = _(
+                "The prompt takes {size}, and this model's context holds {limit:,} with the reply. "
+                "Shorten it or choose another model."
+            )
+            raise TooLongError(text.format(size=size, limit=self.context_limit))
         return rendered
 
     def splitter_for(self, prompt: RenderedPrompt) -> Splitter:
@@ -149,7 +154,7 @@ class Prompter:
             return replace(prompt, size=size)
         mark = self._vision.family.image_token
         if prompt.tokens.count(mark) != len(pictures):
-            raise UserError("The model's chat template left out a picture. Start a new chat.")
+            raise UserError(_("The model's chat template left out a picture. Start a new chat."))
         coming = iter(pictures)
         runs = [next(coming).tokens if token == mark else [token] for token in prompt.tokens]
         moved = [0, *accumulate(map(len, runs))]

@@ -24,6 +24,7 @@ from app.messages import (
     ToolResult,
     fenced,
 )
+from app.i18n import _
 
 Entry = dict[str, Any]  # a message as templates take it
 
@@ -129,7 +130,8 @@ class Template:
             return self._apply(self._fitted(entries), switches)
         except Exception as error:  # a template is a program, and may raise anything
             cause = " ".join(str(error).split())[:200]
-            raise UserError(f"The model's chat template refused these messages: {cause}") from error
+            text = _("The model's chat template refused these messages: {cause}")
+            raise UserError(text.format(cause=cause)) from error
 
     def content(self, message: Message) -> str:
         """Files come first, so that the question is the last thing that the model reads."""

@@ -151,7 +151,7 @@ class ModelCard(_Card):
         self.setLayout(
             column(
                 row(Label(entry.name, "title"), STRETCH, Label(badge, "badge")),
-                Label(entry.summary, "muted", wrap=True),
+                Label(_(entry.summary), "muted", wrap=True),
                 STRETCH,
                 row(self._size, *_fit_note(themes, item), STRETCH, spacing=14),
                 2,
@@ -206,7 +206,7 @@ class ModelRow(_Card):
         if local and local.problem and item.on_disk:
             summary = str(local.problem)
         else:
-            summary = item.entry.summary if item.entry and not item.result else ""
+            summary = _(item.entry.summary) if item.entry and not item.result else ""
         source = ""
         if local and item.on_disk:
             source = _("Folder") if local.source == "Folder" else local.source

@@ -7,14 +7,14 @@ from app.errors import UserError
 from app.settings import parse_origin
 from app.ui.controls import Switch, button
 from app.ui.settings.form import FIELD_WIDTH, Page, Setting, card
+from app.i18n import _
 from app.ui.state.session import Session
 
 SERVE_HINT = (
-    "Lets programs on this computer use the loaded model through OpenAI’s and Anthropic’s APIs. "
-    "Other computers cannot reach it."
+    _("Lets programs on this computer use the loaded model through OpenAI’s and Anthropic’s APIs. " "Other computers cannot reach it.")
 )
-KEY_HINT = "If set, programs must send it as their API key."
-PAGES_HINT = "Addresses such as http://localhost:3000, with commas between them."
+KEY_HINT = _("If set, programs must send it as their API key.")
+PAGES_HINT = _("Addresses such as http://localhost:3000, with commas between them.")
 
 
 class ApiPage(Page):
@@ -22,30 +22,30 @@ class ApiPage(Page):
         super().__init__()
         self._preferences, self._api = session.preferences, session.api
         now, update = self._preferences.current, self._preferences.update
-        enabled = Switch(session.themes, "Serve the model", now.api_enabled)
+        enabled = Switch(session.themes, _("Serve the model"), now.api_enabled)
         enabled.clicked.connect(lambda on: update(api_enabled=on))
         port = QSpinBox(minimum=1, maximum=65535, value=now.api_port)
         port.setKeyboardTracking(False)
         port.valueChanged.connect(lambda number: update(api_port=number))
-        key = QLineEdit(now.api_key, placeholderText="None")
+        key = QLineEdit(now.api_key, placeholderText=_("None"))
         key.setEchoMode(QLineEdit.EchoMode.PasswordEchoOnEdit)
         key.editingFinished.connect(lambda: update(api_key=key.text().strip()))
-        self._origins = QLineEdit(", ".join(now.api_origins), placeholderText="None")
+        self._origins = QLineEdit(", ".join(now.api_origins), placeholderText=_("None"))
         self._origins.editingFinished.connect(self._apply_origins)
-        self._pages = Setting("Allowed web pages", PAGES_HINT, self._origins)
+        self._pages = Setting(_("Allowed web pages"), PAGES_HINT, self._origins)
         for field in (port, key, self._origins):
             field.setFixedWidth(FIELD_WIDTH)
-        self._copy = button("Copy", self._copy_address)
-        self._address = Setting("Address", "", self._copy)
-        self._copy.setAccessibleName("Copy the address")
+        self._copy = button(_("Copy"), self._copy_address)
+        self._address = Setting(_("Address"), "", self._copy)
+        self._copy.setAccessibleName(_("Copy the address"))
         settings = card(
-            Setting("Serve the model", SERVE_HINT, enabled),
-            Setting("Port", "", port),
-            Setting("Key", KEY_HINT, key),
+            Setting(_("Serve the model"), SERVE_HINT, enabled),
+            Setting(_("Port"), "", port),
+            Setting(_("Key"), KEY_HINT, key),
             self._pages,
             self._address,
         )
-        self.fill("Local API", settings)
+        self.fill(_("Local API"), settings)
         self._api.changed.connect(self._show)
         self._show()
 
@@ -68,4 +68,4 @@ class ApiPage(Page):
         if self._api.problem:
             self._address.set_problem(self._api.problem)
         else:
-            self._address.set_hint(self._api.url or "Not serving.")
+            self._address.set_hint(self._api.url or _("Not serving."))

@@ -7,29 +7,29 @@ from app.ui.settings.form import Choice, Page, Setting, card
 from app.ui.state.preferences import ZOOM_STEPS
 from app.ui.state.session import Session
 
-TINT_HINT = "Marks the words of a reply that KFlash guessed ahead and the model accepted."
+TINT_HINT = _("Marks the words of a reply that KFlash guessed ahead and the model accepted.")
 
 
 class AppearancePage(Page):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._preferences = preferences = session.preferences
-        themes = {"system": "Follow the system", "light": "Light", "dark": "Dark"}
+        themes = {"system": _("Follow the system"), "light": _("Light"), "dark": _("Dark")}
         self._theme = Choice(themes, lambda theme: preferences.update(theme=theme))
         sizes = {step: f"{step}%" for step in ZOOM_STEPS}
         self._zoom = Choice(sizes, lambda zoom: preferences.update(text_zoom=zoom))
-        self._tint = Switch(session.themes, "Tint drafted text")
+        self._tint = Switch(session.themes, _("Tint drafted text"))
         self._tint.clicked.connect(lambda on: preferences.update(tint_drafted=on))
         self._motion = Switch(session.themes, _("Reduce motion"))
         self._motion.clicked.connect(lambda on: preferences.update(reduce_motion=on))
         motion_hint = _("The KFlash panel shows each round whole, and for longer.")
         settings = card(
-            Setting("Theme", "", self._theme),
-            Setting("Text size", "Of the conversation and of what you type.", self._zoom),
-            Setting("Tint drafted text", TINT_HINT, self._tint),
+            Setting(_("Theme"), "", self._theme),
+            Setting(_("Text size"), _("Of the conversation and of what you type."), self._zoom),
+            Setting(_("Tint drafted text"), TINT_HINT, self._tint),
             Setting(_("Reduce motion"), motion_hint, self._motion),
         )
-        self.fill("Appearance", settings)
+        self.fill(_("Appearance"), settings)
         preferences.changed.connect(self._show)
         self._show()
 

@@ -15,6 +15,7 @@ from PySide6.QtWidgets import (
 
 from app.ui.controls import STRETCH, Label, column, row, styled
 from app.ui.theme import LIGHT, mono_font
+from app.i18n import _
 
 FIELD_WIDTH = 200
 
@@ -69,7 +70,7 @@ def heading(text: str) -> Label:
 
 def prompt_field(placeholder: str) -> QPlainTextEdit:
     field = styled(QPlainTextEdit(), "field")
-    field.setAccessibleName("System prompt")
+    field.setAccessibleName(_("System prompt"))
     field.setPlaceholderText(placeholder)
     field.setTabChangesFocus(True)
     field.setFixedHeight(96)

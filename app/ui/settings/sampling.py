@@ -12,19 +12,20 @@ from app.errors import UserError
 from app.ui.controls import Switch, column
 from app.ui.settings.form import Setting, card
 from app.ui.theme import Themes
+from app.i18n import _
 
 NUMBER_WIDTH = 110
-SEED_HINT = "The same seed gives the same reply, with KFlash on or off."
+SEED_HINT = _("The same seed gives the same reply, with KFlash on or off.")
 
 # field: name, hint, lowest, highest, step
 _NUMBERS = {
-    "temperature": ("Temperature", "Higher is more varied. 0 is always the same.", 0, 5, 0.1),
-    "top_p": ("Top-p", "Keeps the likeliest tokens up to this share.", 0, 1, 0.05),
-    "top_k": ("Top-k", "Keeps this many tokens. 0 keeps all.", 0, 1_000_000, 1),
-    "min_p": ("Min-p", "Drops tokens far less likely than the best.", 0, 1, 0.01),
-    "repetition_penalty": ("Repetition penalty", "Above 1 discourages repeats.", 0.1, 5, 0.05),
-    "presence_penalty": ("Presence penalty", "Discourages words already used.", -2, 2, 0.1),
-    "frequency_penalty": ("Frequency penalty", "The more so for each use.", -2, 2, 0.1),
+    "temperature": (_("Temperature"), _("Higher is more varied. 0 is always the same."), 0, 5, 0.1),
+    "top_p": ("Top-p", _("Keeps the likeliest tokens up to this share."), 0, 1, 0.05),
+    "top_k": ("Top-k", _("Keeps this many tokens. 0 keeps all."), 0, 1_000_000, 1),
+    "min_p": ("Min-p", _("Drops tokens far less likely than the best."), 0, 1, 0.01),
+    "repetition_penalty": (_("Repetition penalty"), _("Above 1 discourages repeats."), 0.1, 5, 0.05),
+    "presence_penalty": (_("Presence penalty"), _("Discourages words already used."), -2, 2, 0.1),
+    "frequency_penalty": (_("Frequency penalty"), _("The more so for each use."), -2, 2, 0.1),
 }
 
 
@@ -33,14 +34,14 @@ class ReplyLength(QSpinBox):
 
     def __init__(self, tokens: int) -> None:
         super().__init__(maximum=10_000_000, singleStep=256)
-        self.setSpecialValueText("No limit")
+        self.setSpecialValueText(_("No limit"))
         self.setValue(tokens)
         self.setKeyboardTracking(False)
         self.setFixedWidth(NUMBER_WIDTH)
 
     def as_card(self) -> QWidget:
-        hint = "In tokens, reasoning included. A reply that is cut off can be continued."
-        return card(Setting("Longest reply", hint, self))
+        hint = _("In tokens, reasoning included. A reply that is cut off can be continued.")
+        return card(Setting(_("Longest reply"), hint, self))
 
 
 class SamplingEditor(QWidget):
@@ -53,11 +54,11 @@ class SamplingEditor(QWidget):
         self._inherit.clicked.connect(self._toggle)
         self._numbers: dict[str, QDoubleSpinBox] = {}
         settings = [self._number(field, *about) for field, about in _NUMBERS.items()]
-        self._seed = QLineEdit(placeholderText="Random")
+        self._seed = QLineEdit(placeholderText=_("Random"))
         self._seed.setFixedWidth(NUMBER_WIDTH)
         self._seed.editingFinished.connect(self._take_seed)
-        self._seed_setting = Setting("Seed", SEED_HINT, self._seed)
-        inherit = Setting(inherit_name, "Changing a value below turns this off.", self._inherit)
+        self._seed_setting = Setting(_("Seed"), SEED_HINT, self._seed)
+        inherit = Setting(inherit_name, _("Changing a value below turns this off."), self._inherit)
         self.setLayout(column(card(inherit, *settings, self._seed_setting)))
 
     def show_values(self, own: Sampling | None, inherited: Sampling) -> None:
@@ -79,7 +80,7 @@ class SamplingEditor(QWidget):
         box.setSingleStep(step)
         box.setKeyboardTracking(False)
         box.setFixedWidth(NUMBER_WIDTH)
-        box.setToolTip(f"From {low} to {high:,}")
+        box.setToolTip(_("From {low} to {high:,}").format(low=low, high=high))
         box.valueChanged.connect(partial(self._take_number, field))
         return Setting(name, hint, box)
 
@@ -95,7 +96,7 @@ class SamplingEditor(QWidget):
         try:
             sampling = replace(self._shown, seed=int(typed) if typed else None)
         except ValueError:
-            self._seed_setting.set_problem("The seed must be a whole number, or empty.")
+            self._seed_setting.set_problem(_("The seed must be a whole number, or empty."))
         except UserError as error:
             self._seed_setting.set_problem(str(error))
         else:

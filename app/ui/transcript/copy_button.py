@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from app.ui.controls import IconButton
 from app.ui.theme import Themes
+from app.i18n import _
 
 ICON_SIZE = 16
 CONFIRMATION_MS = 1500
@@ -25,7 +26,7 @@ class CopyButton(IconButton):
 
     def _copy(self) -> None:
         QGuiApplication.clipboard().setText(self._text())
-        self.set_icon("check", "Copied")
+        self.set_icon("check", _("Copied"))
         QTimer.singleShot(CONFIRMATION_MS, self, self._reset)
 
     def _reset(self) -> None:

@@ -7,6 +7,8 @@ from PySide6.QtWidgets import QToolButton, QWidget
 from app.ui import icons
 from app.ui.controls import ElidedLabel, IconLabel, Label, row, styled
 from app.ui.theme import Themes
+from app.i18n import _
+from app.i18n import ngettext
 
 
 class Waiting(QWidget):
@@ -17,7 +19,7 @@ class Waiting(QWidget):
         self._themes, self._fraction, self._beat = themes, 0.0, 0
         self._label = ElidedLabel(kind="muted")
         self.setLayout(row(self._label, margins=(42, 0, 0, 4)))
-        self.setAccessibleName("Waiting for the reply")
+        self.setAccessibleName(_("Waiting for the reply"))
         self.setFixedHeight(30)
         self._timer = QTimer(self, interval=280)
         self._timer.timeout.connect(self._pulse)
@@ -69,7 +71,7 @@ class Disclosure(QToolButton):
             self.unfolded = unfolded
             self.setText(label)
             self.setAccessibleName(label)
-            self.setAccessibleDescription("Unfolded" if unfolded else "Folded")
+            self.setAccessibleDescription(_("Unfolded") if unfolded else _("Folded"))
             self._tint()
             self.adjustSize()
 
@@ -85,7 +87,7 @@ class ErrorNote(QWidget):
         self.label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         icon = IconLabel(themes, "error", "danger")
         styled(self, "error").setLayout(row(icon, self.label, spacing=10, margins=12))
-        self.setAccessibleName("Error")
+        self.setAccessibleName(_("Error"))
 
 
 class DroppedMarker(QWidget):
@@ -100,8 +102,12 @@ class DroppedMarker(QWidget):
         self.setFixedHeight(36)
 
     def set_count(self, count: int) -> None:
-        subject = "The message above is" if count == 1 else f"The {count:,} messages above are"
-        self.label.setText(f"{subject} left out of the prompt to fit the context")
+        text = ngettext(
+            "The message above is left out of the prompt to fit the context",
+            "The {count:,} messages above are left out of the prompt to fit the context",
+            count,
+        )
+        self.label.setText(text.format(count=count))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         side = (self.width() - self.label.sizeHint().width()) // 2 - 12

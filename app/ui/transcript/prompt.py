@@ -10,6 +10,7 @@ from app.ui.transcript.message import MARGIN, Message
 from app.ui.transcript.parts import Disclosure
 from app.ui.transcript.prose import Prose
 from app.ui.transcript.stage import Stage
+from app.i18n import _
 
 WIDEST_SHARE = 0.85
 FOLDED_FROM, FOLDED_TO = 4000, 1500  # characters
@@ -19,7 +20,7 @@ class Prompt(Message):
     def __init__(self, stage: Stage, entry: Entry, parent: QWidget) -> None:
         super().__init__(stage, entry, parent)
         self._chips = Chips(self.body, from_right=True)
-        self._prose = Prose(stage, "Your message", self.body, verbatim=True)
+        self._prose = Prose(stage, _("Your message"), self.body, verbatim=True)
         self._fold: Disclosure | None = None
         self._unfolded = False
         self._bubble = QRectF()
@@ -36,7 +37,8 @@ class Prompt(Message):
                 self._fold = Disclosure(self.stage.themes, self.body)
                 self._fold.clicked.connect(self._toggle)
                 self._fold.show()
-            label = "Show less" if self._unfolded else f"Show all {len(text):,} characters"
+            message = _("Show all {count:,} characters")
+            label = _("Show less") if self._unfolded else message.format(count=len(text))
             self._fold.set_state(label, self._unfolded)
             text = text if self._unfolded else text[:FOLDED_TO] + "…"
         self._prose.set_text(text)

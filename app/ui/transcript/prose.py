@@ -28,6 +28,7 @@ from app.ui.transcript.text.boxes import CODE_HEADER_EMS
 from app.ui.transcript.text.formulas import speech
 from app.ui.transcript.text.painting import Marks, paint_sheet
 from app.ui.transcript.text.sheet import Sheet
+from app.i18n import _
 
 _WORD = re.compile(r"\w+")
 _OWN_KEYS = (QKeySequence.StandardKey.Copy, QKeySequence.StandardKey.SelectAll)
@@ -189,13 +190,13 @@ class Prose(QWidget):
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         menu = QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        menu.addAction("Copy", self.copy).setEnabled(self._anchor != self._head)
-        menu.addAction("Select All", self.select_all)
+        menu.addAction(_("Copy"), self.copy).setEnabled(self._anchor != self._head)
+        menu.addAction(_("Select All"), self.select_all)
         hit = self.sheet.span_at(QPointF(event.pos()))
         if hit and hit[0].link:
             menu.addSeparator()
-            menu.addAction("Open Link", partial(_open, hit[0].link))
-            menu.addAction("Copy Link", partial(QGuiApplication.clipboard().setText, hit[0].link))
+            menu.addAction(_("Open Link"), partial(_open, hit[0].link))
+            menu.addAction(_("Copy Link"), partial(QGuiApplication.clipboard().setText, hit[0].link))
         menu.popup(event.globalPos() + QPoint(1, 1))
 
     def _redraw_from(self, top: int) -> None:
@@ -210,7 +211,7 @@ class Prose(QWidget):
             if blocks[index].kind == "code" and not blocks[index].joined:
                 listing = partial(self._document.listing, index)
                 if index not in spare:
-                    spare[index] = CopyButton(self._stage.themes, "Copy code", listing, self)
+                    spare[index] = CopyButton(self._stage.themes, _("Copy code"), listing, self)
                 buttons[index] = spare.pop(index)
                 buttons[index].show()
         for button in spare.values():

@@ -50,7 +50,7 @@ def test_without_a_compiler_the_app_installs_and_says_why_it_is_slow(tmp_path, m
     assert install_wheel(tmp_path).endswith("-py3-none-any.whl")
     name, notice = describe(tmp_path)
     assert name == "stock"
-    assert "no C++ compiler" in notice and "apt install g++" in notice
+    assert "no C++ compiler" in notice and "g++ and python3-dev" in notice
 
 
 def test_a_damaged_extension_is_reported(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from app.engine.drafters.protocol import DrafterError
+from app.i18n import _
 
 Json = dict[str, Any]
 Kind = Literal["dflash", "dflash2", "dspark", "lilicorr"]
@@ -162,9 +163,10 @@ def parse_config(config: Json) -> BlockConfig:
     except ValidationError as error:
         first = error.errors()[0]
         where = "".join(f"{part}: " for part in first["loc"][:1])
-        raise DrafterError(f"its config.json is damaged ({where}{first['msg']})") from error
+        text = _("its config.json is damaged ({cause})")
+        raise DrafterError(text.format(cause=where + first["msg"])) from error
     if parsed.draft_vocab_size not in (None, parsed.vocab_size):
-        raise DrafterError("drafters with a reduced vocabulary are not supported")
+        raise DrafterError(_("drafters with a reduced vocabulary are not supported"))
     return parsed
 
 
@@ -178,18 +180,22 @@ def misfit(drafter_config: Json, target_config: Json) -> str | None:
     hidden, vocabulary = target.get("hidden_size"), target.get("vocab_size")
     layers = _layer_count(target)
     if not (isinstance(hidden, int) and isinstance(vocabulary, int) and layers):
-        return "the model's config.json does not state its sizes"
-    for what, wanted, found in (
-        ("a hidden size of {}", drafter.hidden_size, hidden),
-        ("a vocabulary of {}", drafter.vocab_size, vocabulary),
-        ("{} layers", drafter.num_target_layers, layers),
+        return _("the model's config.json does not state its sizes")
+    other_width = _("it was made for a model with a hidden size of {wanted}, not {found}")
+    other_vocabulary = _("it was made for a model with a vocabulary of {wanted}, not {found}")
+    other_depth = _("it was made for a model with {wanted} layers, not {found}")
+    for cause, wanted, found in (
+        (other_width, drafter.hidden_size, hidden),
+        (other_vocabulary, drafter.vocab_size, vocabulary),
+        (other_depth, drafter.num_target_layers, layers),
     ):
         if wanted and wanted != found:
-            return f"it was made for a model with {what.format(wanted)}, not {found}"
+            return cause.format(wanted=wanted, found=found)
     if (last := max(drafter.target_layer_ids)) >= layers:
-        return f"it reads layer {last}, but the model has only {layers} layers"
+        text = _("it reads layer {last}, but the model has only {layers} layers")
+        return text.format(last=last, layers=layers)
     if drafter.mask_token_id >= vocabulary:
-        return "its mask token is outside the model's vocabulary"
+        return _("its mask token is outside the model's vocabulary")
     return None
 
 
@@ -219,10 +225,11 @@ def _flatten(config: Json) -> Json:
 def _refuse_variants(flat: Json) -> None:
     for key, supported in _SUPPORTED.items():
         if key in flat and flat[key] not in supported:
-            raise DrafterError(f"its variant is not supported ({key} is {flat[key]!r:.40})")
+            text = _("its variant is not supported ({key} is {value!r:.40})")
+            raise DrafterError(text.format(key=key, value=flat[key]))
     names = f"{_architecture(flat)} {flat.get('model_type')}".lower()
     if any(family in names for family in _OTHER_LAYERS):
-        raise DrafterError("its variant is not supported (its layers are not in Qwen3's style)")
+        raise DrafterError(_("its variant is not supported (its layers are not in Qwen3's style)"))
 
 
 def _kind(flat: Json) -> Kind:
@@ -230,7 +237,8 @@ def _kind(flat: Json) -> Kind:
     if "DSpark" in name:
         return "dspark"
     if name not in _KINDS:
-        raise DrafterError(f"its architecture, {name!r:.60}, is not a supported drafter")
+        text = _("its architecture, {name!r:.60}, is not a supported drafter")
+        raise DrafterError(text.format(name=name))
     return _KINDS[name]
 
 

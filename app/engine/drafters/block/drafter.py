@@ -12,6 +12,7 @@ from app.engine.drafters.block.rows import RowBuffer
 from app.engine.drafters.block.slots import Slots
 from app.engine.drafters.protocol import Candidates, DrafterError, TokenPath
 from app.engine.options import MAX_ROWS
+from app.i18n import _
 
 MAX_BUFFERED_TAPS = 64
 CATCH_UP_ROWS = 256
@@ -62,7 +63,7 @@ class BlockState:
     def extend(self, tokens: Sequence[int], taps: mx.array | None) -> None:
         self._lattice = None
         if taps is None or taps.shape[0] != len(tokens):
-            raise DrafterError("the model's hidden states are not available to it")
+            raise DrafterError(_("the model's hidden states are not available to it"))
         self._taps.append(taps)
         self._length += len(tokens)
         if self._length - self._context.end >= MAX_BUFFERED_TAPS:

@@ -5,6 +5,7 @@ import numpy as np
 
 from app.engine.drafters.block.slots import Slots
 from app.engine.drafters.protocol import Candidates, DrafterError, TokenPath
+from app.i18n import _
 
 
 class Lattice:
@@ -23,7 +24,7 @@ class Lattice:
         self._edges = np.empty(q.shape, [("token", np.uint32), ("q", np.float32)])
         self._edges["token"], self._edges["q"] = np.array(tokens), np.array(q)
         if not np.isfinite(self._edges["q"]).all():
-            raise DrafterError("it produced NaN instead of probabilities")
+            raise DrafterError(_("it produced NaN instead of probabilities"))
         self._ids: list[list[int]] = np.array(slots.ids).tolist()
         self._answers: dict[tuple[int, int], Candidates] = {}
 

@@ -14,6 +14,7 @@ from app.engine.model.language_model import LanguageModel
 from app.engine.model.quantize import quantize
 from app.engine.model.weights import read_weights
 from app.engine.options import MAX_ROWS, Bits, Checkpoint
+from app.i18n import _
 
 
 def load(
@@ -27,13 +28,13 @@ def load(
     if reason := misfit(published, target.config):
         raise DrafterError(reason)
     if (checkpoint.path / "mask_embedding.pt").exists():
-        raise DrafterError("its variant is not supported (it has a mask_embedding.pt)")
+        raise DrafterError(_("its variant is not supported (it has a mask_embedding.pt)"))
     try:
         drafter = _build(checkpoint.path, parse_config(published), target, bits)
         read_weights(drafter.model, report)
         _try_once(drafter)
     except (ArithmeticError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise DrafterError("its weights are damaged or do not match its config.json") from error
+        raise DrafterError(_("its weights are damaged or do not match its config.json")) from error
     return drafter
 
 
@@ -52,11 +53,12 @@ def _read_config(folder: Path) -> Json:
     try:
         config = json.loads((folder / "config.json").read_bytes())
     except OSError as error:
-        raise DrafterError(f"its config.json cannot be read ({error.strerror})") from error
+        text = _("its config.json cannot be read ({cause})")
+        raise DrafterError(text.format(cause=error.strerror)) from error
     except (ValueError, RecursionError) as error:
-        raise DrafterError("its config.json is damaged") from error
+        raise DrafterError(_("its config.json is damaged")) from error
     if not isinstance(config, dict):
-        raise DrafterError("its config.json is damaged")
+        raise DrafterError(_("its config.json is damaged"))
     return config
 
 

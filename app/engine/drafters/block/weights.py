@@ -11,6 +11,7 @@ from app.engine.drafters.block.config import BlockConfig
 from app.engine.drafters.block.model import BlockModel
 from app.engine.drafters.block.nvfp4 import PackedLinear
 from app.engine.drafters.protocol import DrafterError
+from app.i18n import _
 
 Tensors = dict[str, mx.array]
 
@@ -55,13 +56,13 @@ def read_model(
 def _read_tensors(folder: Path) -> Tensors:
     files = sorted(folder.glob("model*.safetensors"))
     if not files:
-        raise DrafterError("its weights (model.safetensors) are missing")
+        raise DrafterError(_("its weights (model.safetensors) are missing"))
     tensors: Tensors = {}
     for file in files:
         try:
             tensors |= cast(Tensors, mx.load(str(file)))
         except (RuntimeError, ValueError) as error:
-            raise DrafterError(f"its {file.name} is damaged or incomplete") from error
+            raise DrafterError(_("its {file} is damaged or incomplete").format(file=file.name)) from error
     return {name: array for name, array in tensors.items() if not name.startswith(_UNUSED_PREFIX)}
 
 
@@ -88,13 +89,16 @@ def _with_optional_parts(config: BlockConfig, tensors: Tensors) -> BlockConfig:
 
 def _check_tensors(expected: Tensors, found: Tensors) -> None:
     if unknown := found.keys() - expected.keys():
-        raise DrafterError(f"its variant is not supported (it has a tensor {_shown(min(unknown))})")
+        text = _("its variant is not supported (it has a tensor {tensor})")
+        raise DrafterError(text.format(tensor=_shown(min(unknown))))
     if missing := expected.keys() - found.keys():
-        raise DrafterError(f"its tensor {_shown(min(missing))} is missing")
+        text = _("its tensor {tensor} is missing")
+        raise DrafterError(text.format(tensor=_shown(min(missing))))
     for name, array in found.items():
         wanted = expected[name]
         if array.shape != wanted.shape or _is_float(array) != _is_float(wanted):
-            raise DrafterError(f"its tensor {_shown(name)} does not match its config.json")
+            text = _("its tensor {tensor} does not match its config.json")
+            raise DrafterError(text.format(tensor=_shown(name)))
 
 
 def _shown(name: str) -> str:
