@@ -4,13 +4,13 @@ import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from gettext import gettext as _
 from pathlib import PurePath
 
 from PIL import ExifTags, ImageCms, ImageOps, UnidentifiedImageError
 from PIL import Image as Pillow
 
 from app.errors import UserError
+from app.i18n import _
 from app.messages import Image
 
 MOST_BYTES = 50_000_000

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from functools import cache
-from gettext import gettext as _
 from typing import Any, Literal
 
 from pydantic import TypeAdapter
@@ -15,6 +14,7 @@ from pydantic import TypeAdapter
 from app import paths
 from app.engine.options import Bits, KernelChoice, Sampling, Speculation, check_range
 from app.errors import UserError
+from app.i18n import _
 from app.stored import BAD_CONTENT, json_checksum, save_json, write_atomically
 
 FORMAT_VERSION = 1

@@ -1,9 +1,7 @@
 """The engine's codes, put into words: stages, problems and the reasons for a round's size."""
 
-from gettext import gettext as _
-from gettext import ngettext
-
 from app.engine.events import Excerpt, Option, Problem, Reason, ReplyStats, Round, Stage
+from app.i18n import _, ngettext
 
 
 def stage(stage: Stage) -> str:

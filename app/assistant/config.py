@@ -5,12 +5,12 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from gettext import gettext as _
 from typing import Any
 from urllib.parse import urlsplit
 
 from app import paths
 from app.errors import UserError
+from app.i18n import _
 from app.stored import StoredJson
 
 FORMAT_VERSION = 1

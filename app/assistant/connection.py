@@ -4,7 +4,6 @@ import json
 import logging
 import math
 from collections.abc import Callable
-from gettext import gettext as _
 from typing import Any
 
 import anyio
@@ -17,6 +16,7 @@ from app.assistant import limits
 from app.assistant.config import ServerConfig
 from app.assistant.transports import Http, Stdio
 from app.errors import UserError
+from app.i18n import _
 from app.messages import Tool
 
 # The package logs what it cannot parse of a server's output, and that may hold a secret.

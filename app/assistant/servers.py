@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from gettext import gettext as _
 from typing import TYPE_CHECKING, Any, Literal
 
 from app.assistant.config import ServerConfig
+from app.i18n import _
 from app.messages import Tool
 
 if TYPE_CHECKING:

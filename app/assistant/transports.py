@@ -5,7 +5,6 @@ import shutil
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from gettext import gettext as _
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,6 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from app.assistant.config import ServerConfig
 from app.errors import UserError
+from app.i18n import _
 
 # An app that is opened from the Dock or a menu does not get the PATH of the user's shell.
 _USUAL_FOLDERS = ("~/.local/bin", "/opt/homebrew/bin", "/usr/local/bin")

@@ -15,15 +15,14 @@ import json
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from gettext import gettext as _
 from typing import Any, Literal
 
 from app.assistant import limits
 from app.assistant.servers import ServerTool
 from app.engine.events import Failed, Finished, FinishReason, ReplyStats
 from app.engine.jobs import Generate
+from app.i18n import _, english
 from app.messages import Message, Part, ToolCall, ToolResult, extended
-from app.i18n import english
 
 # What the model is told in place of a result. Like the rest of a prompt, these stay in English.
 DENIED = "The user denied this call, so it was not run."

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+
 from app.i18n import _
 
 # From best to worst. "resampled": the ratio test keeps the distribution, not a seed's text.

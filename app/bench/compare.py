@@ -26,8 +26,8 @@ from app.engine.jobs import Generate, Prompt, Report
 from app.engine.options import MAX_ROWS, Speculation
 from app.engine.scheduler import Scheduler
 from app.errors import TooLongError, UserError
-from app.messages import Message
 from app.i18n import _
+from app.messages import Message
 
 _WIDE = Mode("wide", Speculation(rows=MAX_ROWS))
 _WIDE_TOKENS = 24
@@ -43,9 +43,7 @@ _WARM_UP_PROMPTS = (
 def compare(plan: Plan, scheduler: Scheduler, report: Report) -> Comparison:
     if refusal := scheduler.info.tree_refusal:
         text = _("There is nothing to compare, so choose another model. {problem}")
-        raise UserError(
-            text.format(problem=wording.problem(refusal))
-        )
+        raise UserError(text.format(problem=wording.problem(refusal)))
     for case in plan.cases:
         _check_room(scheduler, case, plan.max_tokens if plan.ignore_eos else 1)
     bench = _Bench(plan, scheduler.scratch(), report)
@@ -57,10 +55,11 @@ def compare(plan: Plan, scheduler: Scheduler, report: Report) -> Comparison:
 def _check_room(scheduler: Scheduler, case: Case, tokens: int) -> None:
     limit = scheduler.info.context_limit
     if any(scheduler.prompter.render(prompt).size + tokens > limit for prompt in case.prompts):
-        text = _("“{name}” and its reply do not fit in the context of {limit:,} tokens. Shorten the " "prompt or the reply.")
-        raise TooLongError(
-            text.format(name=case.name, limit=limit)
+        text = _(
+            "“{name}” and its reply do not fit in the context of {limit:,} tokens. Shorten the "
+            "prompt or the reply."
         )
+        raise TooLongError(text.format(name=case.name, limit=limit))
 
 
 class _Bench:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from app.engine.events import Stage
 from app.engine.options import Effort, ModelSpec, Sampling, Speculation, check_range
 from app.errors import UserError
-from app.messages import Message, Tool
 from app.i18n import _
+from app.messages import Message, Tool
 
 if TYPE_CHECKING:
     from app.engine.scheduler import Scheduler
@@ -61,9 +61,7 @@ class Generate:
             check_range(_("The token limit"), self.max_tokens, 1, 10_000_000)
         if unknown := set(self.required_tools) - {tool.name for tool in self.prompt.tools}:
             text = _("The tool {name:.100} is required, but is not among the tools.")
-            raise UserError(
-                text.format(name=min(unknown))
-            )
+            raise UserError(text.format(name=min(unknown)))
 
     @property
     def enforces_calls(self) -> bool:

@@ -130,7 +130,9 @@ class Worker:
                 queued += 1
                 if queued <= MAX_QUEUED_REPLIES:
                     continue
-                busy = BusyError(_("Too many replies are waiting. Try again when some have finished."))
+                busy = BusyError(
+                    _("Too many replies are waiting. Try again when some have finished.")
+                )
                 self._post(ticket, failure(ticket.id, busy))
             else:
                 self._start(ticket)

@@ -10,12 +10,12 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
-from gettext import gettext as _
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from app.engine.model.power import no_sleep
 from app.errors import CancelledError, UserError
+from app.i18n import _
 from app.models import hub_cache
 from app.models.catalogue import find_entry
 from app.models.checkpoints import config_problem, problem_with

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from gettext import gettext as _
 
 import httpx2
 import huggingface_hub as hf
@@ -19,6 +18,7 @@ from huggingface_hub.utils import (  # type: ignore[attr-defined]
     parse_ratelimit_headers,
 )
 
+from app.i18n import _
 from app.models.checkpoints import SMALL_FILES, weight_names
 from app.models.problems import Defect, ModelError, Remedy, unusable
 from app.settings import Network

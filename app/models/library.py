@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from gettext import gettext as _
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +12,7 @@ from app.engine.model.copies import quantized_copies
 from app.engine.model.folder import WEIGHTS
 from app.engine.options import Bits, Checkpoint
 from app.errors import UserError
+from app.i18n import _
 from app.models import hub_cache
 from app.models.catalogue import find_entry
 from app.models.checkpoints import (

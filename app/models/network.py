@@ -4,12 +4,12 @@ import queue
 import re
 import threading
 from collections.abc import Callable, Generator, Iterable
-from gettext import gettext as _
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
 
 from app.errors import CancelledError, UserError
+from app.i18n import _
 from app.stored import write_atomically
 
 T = TypeVar("T")

@@ -5,10 +5,10 @@ into a button and the command line into a command.
 """
 
 from dataclasses import dataclass
-from gettext import gettext as _
 from typing import Literal, NamedTuple
 
 from app.errors import UserError
+from app.i18n import _
 
 DefectCode = Literal[
     "incomplete", "not_a_model", "gguf", "not_safetensors", "unreadable", "no_config",

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from gettext import gettext as _
 from pathlib import Path
 
 from app.engine.options import Bits, Checkpoint, ModelSpec
 from app.errors import UserError
+from app.i18n import _
 from app.models import hub_cache
 from app.models.catalogue import PairedDrafter, entries, find_entry, recommended
 from app.models.checkpoints import only_drafts, problem_with, read_config

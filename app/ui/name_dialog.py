@@ -1,13 +1,13 @@
 """Asks for the name of something new."""
 
 from collections.abc import Callable
-from gettext import gettext as _
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QLineEdit, QWidget
 
 from app.chats.limits import TITLE_CHARS
 from app.errors import UserError
+from app.i18n import _
 from app.ui.controls import STRETCH, Label, button, column, row
 
 

@@ -1,9 +1,7 @@
 """An MCP server's state in words, for the settings and for the composer's list of tools."""
 
-from gettext import gettext as _
-from gettext import ngettext
-
 from app.assistant.servers import Server
+from app.i18n import _, ngettext
 
 
 def state_of(server: Server | None) -> tuple[str, str]:

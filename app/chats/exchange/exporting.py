@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from gettext import gettext as _
 from pathlib import Path
 from typing import IO, Literal
 
@@ -11,6 +10,7 @@ from app.chats.records import PortableChat
 from app.chats.store import ChatStore, checks, transfer
 from app.chats.store.database import Database, once_more
 from app.errors import UserError
+from app.i18n import _
 from app.stored import replacing
 
 Format = Literal["json", "md"]

@@ -3,10 +3,10 @@
 import json
 import sqlite3
 from collections import defaultdict
-from gettext import gettext as _
 
 from app.chats.store import checksums, rows
 from app.errors import UserError
+from app.i18n import _
 
 REMEMBERED_LEAVES = 100
 

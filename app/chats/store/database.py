@@ -7,11 +7,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from gettext import gettext as _
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from app.errors import CancelledError, UserError
+from app.i18n import _
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterable
-from gettext import gettext as _
 
 from app.chats.records import Folder
 from app.chats.store import checksums
@@ -10,6 +9,7 @@ from app.chats.store.checksums import sound
 from app.chats.store.database import Database, retried
 from app.chats.text import tidy_title
 from app.errors import UserError
+from app.i18n import _
 
 
 @retried

@@ -9,11 +9,11 @@ import json
 import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from gettext import gettext as _
 from typing import Any
 
 from app.chats.store import checksums
 from app.chats.text import well_formed
+from app.i18n import _
 from app.messages import File, Image, Part, Reasoning, Text, ToolCall, ToolResult, as_written
 
 _KINDS: dict[str, Any] = {

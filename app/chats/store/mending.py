@@ -6,8 +6,6 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from gettext import gettext as _
-from gettext import ngettext
 from typing import Literal
 
 from app.chats.records import ChatOptions, Reply
@@ -25,6 +23,7 @@ from app.chats.store.rows import NEW_CHAT
 from app.chats.store.salvage import Row, Salvage
 from app.chats.text import well_formed
 from app.chats.titles import shortened
+from app.i18n import _, ngettext
 from app.messages import Message
 from app.stored import BAD_CONTENT
 

@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
-from gettext import gettext as _
 from pathlib import Path
 
 from app.chats.store import checks, recovery, schema
@@ -22,6 +21,7 @@ from app.chats.store.database import (
     with_log,
 )
 from app.chats.store.recovery import Notify, damage_flag, is_whole
+from app.i18n import _
 
 ALONE_WAIT_S = 2.0
 

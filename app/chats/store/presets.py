@@ -2,7 +2,6 @@
 
 import sqlite3
 from dataclasses import replace
-from gettext import gettext as _
 
 from app.chats.limits import check_message
 from app.chats.records import ChatOptions, Preset
@@ -11,6 +10,7 @@ from app.chats.store.checksums import sound
 from app.chats.store.database import Database, retried
 from app.chats.text import tidy_title
 from app.errors import UserError
+from app.i18n import _
 
 
 @retried

@@ -8,7 +8,6 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from gettext import gettext as _
 from itertools import count
 from pathlib import Path
 from typing import get_args
@@ -28,6 +27,7 @@ from app.chats.store.database import (
 )
 from app.chats.store.mending import Mending, RepairReport
 from app.chats.store.salvage import Salvage
+from app.i18n import _
 from app.stored import replacing
 
 Notify = Callable[[str], None]

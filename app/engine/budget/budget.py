@@ -18,8 +18,8 @@ from app.engine.budget.calibration import FADE_ROUNDS, Calibration, Fit
 from app.engine.budget.choice import Prices
 from app.engine.events import Round
 from app.engine.options import MAX_ROWS
-from app.stored import StoredJson
 from app.i18n import _
+from app.stored import StoredJson
 
 FORMAT_VERSION = 2
 _IDLE_KEPT = math.exp(-FADE_ROUNDS / 200)  # of a drafter's record, so that it is tried again

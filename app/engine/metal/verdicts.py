@@ -10,8 +10,8 @@ from pydantic import TypeAdapter
 
 from app import paths
 from app.engine.tree.shape import Tree
-from app.stored import StoredJson
 from app.i18n import _
+from app.stored import StoredJson
 
 FORMAT_VERSION = 1
 

@@ -27,9 +27,7 @@ def check_folder(checkpoint: Checkpoint) -> None:
             raise incomplete(name, _("its tokenizer is missing"))
     except OSError as error:
         text = _("{name} cannot be read: {cause}. Check the permissions of {folder}.")
-        raise UserError(
-            text.format(name=name, cause=error.strerror, folder=folder)
-        ) from error
+        raise UserError(text.format(name=name, cause=error.strerror, folder=folder)) from error
 
 
 def check_weights(checkpoint: Checkpoint) -> None:
@@ -47,10 +45,11 @@ def check_weights(checkpoint: Checkpoint) -> None:
             with file.open("rb"), safe_open(file, "numpy"):  # safetensors hides why `open` fails
                 pass
         except SafetensorError as error:
-            text = _("{name} is damaged or not fully downloaded: {file} is not a whole safetensors " "file. Delete the model and download it again.")
-            raise UserError(
-                text.format(name=name, file=file.name)
-            ) from error
+            text = _(
+                "{name} is damaged or not fully downloaded: {file} is not a whole safetensors "
+                "file. Delete the model and download it again."
+            )
+            raise UserError(text.format(name=name, file=file.name)) from error
 
 
 def identity(folder: Path) -> str:
@@ -75,19 +74,19 @@ def damaged(name: str, problem: str) -> UserError:
 
 
 def needs_code(name: str) -> UserError:
-    text = _("{name} needs its own Python code, which KFlash Chat never runs. Choose another model.")
-    return UserError(
-        text.format(name=name)
+    text = _(
+        "{name} needs its own Python code, which KFlash Chat never runs. Choose another model."
     )
+    return UserError(text.format(name=name))
 
 
 def _check_config(checkpoint: Checkpoint) -> None:
     name, file = checkpoint.name, checkpoint.path / "config.json"
     if not file.is_file():
-        text = _("{name} has no config.json. Download it again, or choose an MLX model's own folder.")
-        raise UserError(
-            text.format(name=name)
+        text = _(
+            "{name} has no config.json. Download it again, or choose an MLX model's own folder."
         )
+        raise UserError(text.format(name=name))
     try:
         config = json.loads(file.read_bytes())
     except (ValueError, RecursionError) as error:

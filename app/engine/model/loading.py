@@ -30,8 +30,8 @@ from app.engine.model.weights import (
 )
 from app.engine.options import Bits, Checkpoint
 from app.errors import UserError
-from app.stored import StoredJson
 from app.i18n import _
+from app.stored import StoredJson
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +79,9 @@ def _load(
             plain = _load_plain(checkpoint, opened, kernels, report)
             return _checked(plain, checkpoint, report, override)
     except self_check.NotFiniteError as error:
-        raise damaged(checkpoint.name, _("its weights give results that are not numbers")) from error
+        raise damaged(
+            checkpoint.name, _("its weights give results that are not numbers")
+        ) from error
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError, MemoryError) as error:
         log.info("Could not run %s", checkpoint.path, exc_info=True)
         raise _cannot_run(checkpoint.name, error) from error
@@ -162,8 +164,6 @@ def _parse_check(content: dict[str, Any]) -> SelfCheck:
 def _cannot_run(name: str, error: Exception) -> UserError:
     if isinstance(error, MemoryError) or "malloc" in str(error) or "Memory" in str(error):
         text = _("{name} does not fit in memory. Close other apps, or choose a smaller one.")
-        return UserError(
-            text.format(name=name)
-        )
+        return UserError(text.format(name=name))
     text = _("{name} cannot be run ({cause}). Choose another model.")
     return UserError(text.format(name=name, cause=first_line(error)))

@@ -57,7 +57,9 @@ def gated_delta(
 
     def steps(q: mx.array, k: mx.array, v: mx.array, a: mx.array, b: mx.array) -> Steps:
         if options.get("lower_bound") is not None or a.ndim != 3:
-            raise StructureError(_("its recurrent layers have a kind of gate that is not supported"))
+            raise StructureError(
+                _("its recurrent layers have a kind of gate that is not supported")
+            )
         log_decay, beta = _delta_gates(a, b, a_log, dt_bias)
         gain = beta * 2 if options.get("allow_neg_eigval") else beta
         return Steps(q, k, v, log_decay, gain, delta=True)

@@ -121,10 +121,11 @@ def _open(name: str, folder: Path) -> Opened:
         log.info("Could not open %s", folder, exc_info=True)
         if isinstance(error, RuntimeError):
             raise damaged(name, _("its weights cannot be read")) from error
-        text = _("{name} cannot be loaded: its weights and config.json do not describe a model that " "mlx-lm can build ({cause}). Download it again, or choose another model.")
-        raise UserError(
-            text.format(name=name, cause=first_line(error))
-        ) from error
+        text = _(
+            "{name} cannot be loaded: its weights and config.json do not describe a model that "
+            "mlx-lm can build ({cause}). Download it again, or choose another model."
+        )
+        raise UserError(text.format(name=name, cause=first_line(error))) from error
 
 
 def _find(name: str, config: dict[str, Any]) -> Any:
@@ -133,10 +134,11 @@ def _find(name: str, config: dict[str, Any]) -> Any:
     try:
         return utils._get_classes(config)
     except (ValueError, AttributeError) as error:
-        text = _("{name} is a {family!r} model, which is not supported. Choose a text model that mlx-lm " "can run.")
-        raise UserError(
-            text.format(name=name, family=config['model_type'][:40])
-        ) from error
+        text = _(
+            "{name} is a {family!r} model, which is not supported. Choose a text model that mlx-lm "
+            "can run."
+        )
+        raise UserError(text.format(name=name, family=config["model_type"][:40])) from error
 
 
 def first_line(error: Exception) -> str:

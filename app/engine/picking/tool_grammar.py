@@ -13,8 +13,8 @@ from app.engine.picking.schema import json_rule
 from app.engine.text.splitting import HARMONY, MUSE, Tags
 from app.engine.text.tool_formats import Json, Spelling, ToolFormat, alternatives, types_of
 from app.errors import UserError
-from app.messages import Tool
 from app.i18n import _
+from app.messages import Tool
 
 _ANNOTATIONS = {"$schema", "title", "description", "default", "examples"}
 _DEFINITIONS = ("$defs", "definitions")

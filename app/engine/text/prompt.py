@@ -13,8 +13,8 @@ from app.engine.text.documents import Documents
 from app.engine.text.splitting import CallParser, Splitter, Tags
 from app.engine.text.template import Template, without_marks
 from app.errors import TooLongError, UserError
-from app.messages import Attachment, Image, Message, Reasoning, ToolCall, ToolResult
 from app.i18n import _
+from app.messages import Attachment, Image, Message, Reasoning, ToolCall, ToolResult
 
 if TYPE_CHECKING:
     from app.engine.model.vision.splice import Picture, Vision
@@ -61,7 +61,10 @@ class Prompter:
         needed = asked[-1:] if prompt.drop_oldest else asked
         if not self._vision and any(message.each(Image) for message in needed):
             raise UserError(
-                _("This model cannot see pictures. Choose one that can, such as SmolVLM or " "Qwen3.5.")
+                _(
+                    "This model cannot see pictures. Choose one that can, such as SmolVLM or "
+                    "Qwen3.5."
+                )
             )
         rendered = self.render(prompt)
         if rendered.size >= self.context_limit:

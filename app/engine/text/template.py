@@ -12,6 +12,7 @@ from app.engine.options import EFFORTS, Effort
 from app.engine.text.splitting import FAMILIES, THINK, Tags
 from app.engine.text.tool_formats import FALLBACK, ToolFormat, as_user_text, format_of, instructions
 from app.errors import UserError
+from app.i18n import _
 from app.messages import (
     File,
     Image,
@@ -24,7 +25,6 @@ from app.messages import (
     ToolResult,
     fenced,
 )
-from app.i18n import _
 
 Entry = dict[str, Any]  # a message as templates take it
 

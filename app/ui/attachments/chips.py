@@ -1,8 +1,6 @@
 """Attachments as chips: buttons that name a file and say what the model will not get of it."""
 
 from collections.abc import Sequence
-from gettext import gettext as _
-from gettext import ngettext
 from textwrap import shorten
 
 from PySide6.QtCore import QSize, Qt, Signal
@@ -10,6 +8,7 @@ from PySide6.QtWidgets import QPushButton, QWidget
 
 from app import wording
 from app.engine.events import Excerpt
+from app.i18n import _, ngettext
 from app.messages import Attachment, Image
 from app.ui.attachments.thumbnail import Thumbnail, picture_size
 from app.ui.controls import (

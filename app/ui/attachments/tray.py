@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from gettext import gettext as _
 from pathlib import Path
 
 from PySide6.QtCore import QBuffer, QMimeData, Qt, QUrl, Signal
@@ -15,6 +14,7 @@ from shiboken6 import isValid
 from app.chats.attachments import read_attachment
 from app.engine.events import Excerpt
 from app.errors import UserError
+from app.i18n import _
 from app.messages import Attachment, Image
 from app.ui import file_dialogs
 from app.ui.attachments.chips import GAP, Chip, Chips

@@ -1,13 +1,11 @@
 """A look inside an attachment: what the model gets of it, and its size in tokens."""
 
-from gettext import gettext as _
-from gettext import ngettext
-
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QDialog, QLayout, QPlainTextEdit, QTabBar, QWidget
 
 from app.engine.events import Excerpt
 from app.engine.text.passages import labelled
+from app.i18n import _, ngettext
 from app.messages import Attachment, File, Image
 from app.ui.attachments.chips import left_out
 from app.ui.attachments.thumbnail import Thumbnail, picture_size

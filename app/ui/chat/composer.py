@@ -1,12 +1,12 @@
 """Where a message is written: its text, files, thinking switch, context meter and Send."""
 
 from dataclasses import replace
-from gettext import gettext as _
 
 from PySide6.QtCore import QEvent, QObject
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QFrame
 
+from app.i18n import _
 from app.messages import Image
 from app.ui.attachments.tray import AttachmentTray
 from app.ui.chat.editor import MessageEditor

@@ -1,6 +1,5 @@
 """The bar that finds text in the chat in view."""
 
-from gettext import gettext as _
 from itertools import islice
 
 from PySide6.QtCore import Qt, Signal
@@ -8,6 +7,7 @@ from PySide6.QtGui import QAccessible, QAccessibleAnnouncementEvent, QKeyEvent
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from app.chats.limits import QUERY_CHARS
+from app.i18n import _
 from app.ui.controls import IconButton, Label, row
 from app.ui.theme import Themes
 from app.ui.transcript.finding import Match, matches_of

@@ -1,10 +1,9 @@
 """The bar above the conversation: the model, its loading, and the window's main buttons."""
 
-from gettext import gettext as _
-
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QProgressBar, QWidget
 
+from app.i18n import _
 from app.ui.chat.model_picker import ModelPicker
 from app.ui.chat.preset_picker import PresetPicker
 from app.ui.controls import STRETCH, ElidedLabel, IconButton, Label, column, row

@@ -1,13 +1,11 @@
 """The context meter: a ring, the tokens used of the limit, and what is left out to fit."""
 
-from gettext import gettext as _
-from gettext import ngettext
-
 from PySide6.QtCore import QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
 from app import wording
+from app.i18n import _, ngettext
 from app.ui.controls import ElidedLabel, Label, plain_tip, row
 from app.ui.state.context import Usage
 from app.ui.theme import Themes

@@ -1,13 +1,13 @@
 """The button that names the chat's preset and switches to another. It is hidden without presets."""
 
 from functools import partial
-from gettext import gettext as _
 
 from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtWidgets import QMenu, QPushButton
 
 from app.chats.records import ChatOptions, Preset
 from app.chats.titles import shortened
+from app.i18n import _
 from app.ui.controls import ElidedLabel, IconLabel, menu_text, plain_tip, row, styled
 from app.ui.state.conversation import Conversation
 from app.ui.state.presets import Presets

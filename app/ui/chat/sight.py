@@ -1,9 +1,8 @@
 """Says that the model cannot see the draft's pictures, and offers one that can."""
 
-from gettext import gettext as _
-
 from PySide6.QtWidgets import QFrame
 
+from app.i18n import _
 from app.models.machine import format_size
 from app.models.pairing import model_that_sees
 from app.ui.controls import IconLabel, Label, button, row, styled

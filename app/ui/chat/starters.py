@@ -2,13 +2,13 @@
 
 import tomllib
 from functools import partial
-from gettext import gettext as _
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
 from app import paths
+from app.i18n import _
 from app.ui.controls import STRETCH, ElidedLabel, IconLabel, button, column, row
 from app.ui.greeting import Greeting
 from app.ui.theme import Themes

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
-from gettext import gettext as _
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMenu
 
 from app.engine.options import Effort
+from app.i18n import _
 from app.ui.controls import IconButton
 from app.ui.state.conversation import Conversation
 from app.ui.state.model import ModelControl

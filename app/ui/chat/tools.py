@@ -1,13 +1,13 @@
 """The composer's button for choosing a chat's tools. It is hidden until a server is added."""
 
 from dataclasses import replace
-from gettext import gettext as _
 
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 
 from app.assistant.config import ServerConfig
 from app.chats.records import ServerChoice
+from app.i18n import _
 from app.ui.controls import (
     STRETCH,
     ElidedLabel,

@@ -1,13 +1,13 @@
 """How one model is shown: as a card on the welcome page, and as a row in the library."""
 
 from functools import partial
-from gettext import gettext as _
 
 from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QAccessible, QAccessibleAnnouncementEvent, QDesktopServices
 from PySide6.QtWidgets import QMessageBox, QProgressBar, QWidget
 
 from app.errors import UserError
+from app.i18n import _
 from app.models.catalogue import Entry, recommended
 from app.models.machine import format_size
 from app.models.problems import Remedy, remedy_for

@@ -1,11 +1,11 @@
 """The model library: what is on this computer, what can be downloaded, and a search's results."""
 
 from functools import partial
-from gettext import gettext as _
 
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDialog, QWidget
 
+from app.i18n import _
 from app.models.machine import this_machine
 from app.ui.controls import (
     STRETCH,

@@ -4,11 +4,11 @@ import threading
 import time
 from dataclasses import dataclass, field
 from functools import partial
-from gettext import gettext as _
 
 from PySide6.QtCore import QObject, Signal
 
 from app.errors import CancelledError, UserError
+from app.i18n import _
 from app.models.download import download
 from app.models.machine import format_size
 from app.settings import Network

@@ -1,13 +1,13 @@
 """The one field for a model that no list offers: words to search for, an id or a folder."""
 
 from functools import partial
-from gettext import gettext as _
 from pathlib import Path
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from app.errors import UserError
+from app.i18n import _
 from app.models.resolve import NotDownloadedError, find_model
 from app.ui.controls import IconButton, button, column, row
 from app.ui.file_dialogs import choose_folder

@@ -1,12 +1,12 @@
 """The first launch: two models a click away, or any other by search, id or folder."""
 
 from functools import partial
-from gettext import gettext as _
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QBoxLayout, QWidget
 
+from app.i18n import _
 from app.models.catalogue import quick_start, recommended
 from app.ui.controls import STRETCH, button, column, row
 from app.ui.greeting import Greeting

@@ -1,7 +1,6 @@
 """The dialog that times KFlash on against off, and plays the timed runs side by side."""
 
 from dataclasses import replace
-from gettext import gettext as _
 
 from PySide6.QtCore import QElapsedTimer, Qt, QTimer, Signal
 from PySide6.QtGui import QTextCursor
@@ -16,6 +15,7 @@ from app.engine.events import Cancelled, Done, Event, Failed, FinalEvent, Progre
 from app.engine.jobs import Prompt
 from app.engine.options import Sampling, Speculation
 from app.engine.worker import Worker
+from app.i18n import _
 from app.ui.controls import ElidedLabel, IconLabel, Label, button, column, row, styled
 from app.ui.panel import words
 from app.ui.panel.drawing import SMALL, font_of

@@ -1,6 +1,5 @@
 """How much faster the reply was, and both halves of why: fewer passes, and longer ones."""
 
-from gettext import gettext as _
 from typing import NamedTuple
 
 from PySide6.QtCore import QPointF, QRectF
@@ -9,6 +8,7 @@ from PySide6.QtGui import QFont
 from app import wording
 from app.chats.recording import Recording
 from app.engine.events import ReplyStats
+from app.i18n import _
 from app.ui.panel import words
 from app.ui.panel.drawing import RIGHT, Drawn, Sketch, Style, width_of
 from app.ui.theme import Theme, Themes

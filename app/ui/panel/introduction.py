@@ -1,10 +1,10 @@
 """What KFlash does, for someone who has not met it. It fills the panel until there is a reply."""
 
 from collections.abc import Callable
-from gettext import gettext as _
 
 from PySide6.QtWidgets import QWidget
 
+from app.i18n import _
 from app.ui.controls import STRETCH, IconLabel, Label, button, column, row, styled
 from app.ui.panel import words
 from app.ui.panel.player import Step

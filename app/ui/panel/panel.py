@@ -1,7 +1,6 @@
 """The KFlash panel: engine events in, the user's wishes out as signals."""
 
 from collections.abc import Callable, Iterator
-from gettext import gettext as _
 from importlib import import_module
 from pathlib import Path
 from threading import Thread
@@ -16,6 +15,7 @@ from PySide6.QtWidgets import QFileDialog, QMenu, QMessageBox, QToolButton, QWid
 from app import paths, wording
 from app.chats.recording import Recording
 from app.engine.events import Acceptance, Calibrated, Event, FinalEvent, Loaded, Started, Unloaded
+from app.i18n import _
 from app.settings import Settings
 from app.stored import write_atomically
 from app.ui.controls import STRETCH, IconButton, Label, Switch, column, row, styled

@@ -1,12 +1,12 @@
 """Which round is on show and at which step, and the buttons that choose it."""
 
 from enum import Enum, IntEnum, auto
-from gettext import gettext as _
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QSizePolicy, QToolButton, QWidget
 
 from app.chats.recording import Recording
+from app.i18n import _
 from app.ui.controls import ElidedLabel, IconButton, row
 from app.ui.theme import Themes
 

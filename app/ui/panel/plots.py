@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from functools import cache
-from gettext import gettext as _
 from itertools import groupby
 
 import numpy as np
@@ -16,6 +15,7 @@ from PySide6.QtGui import QBrush, QColor, QMouseEvent, QPainter, QPen
 from app.chats.recording import Figures, Recording
 from app.engine.events import Acceptance, Round
 from app.engine.options import MAX_ROWS
+from app.i18n import _
 from app.ui.panel import words
 from app.ui.panel.drawing import CENTRE, LINE, MEDIUM, RIGHT, Drawn, Sketch, pen, width_of
 from app.ui.theme import Theme, Themes

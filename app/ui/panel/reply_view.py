@@ -4,12 +4,12 @@ This module imports pyqtgraph, which takes about half a second.
 """
 
 from collections.abc import Iterator
-from gettext import gettext as _
 from statistics import fmean
 
 from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QTabBar, QWidget
 
 from app.engine.events import Acceptance, Round
+from app.i18n import _
 from app.ui.controls import column, styled
 from app.ui.panel import words
 from app.ui.panel.drawing import Caption, Drawn

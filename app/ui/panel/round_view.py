@@ -1,8 +1,5 @@
 """The card that tells one round: its three steps, the words that it added, and its tree."""
 
-from gettext import gettext as _
-from gettext import ngettext
-
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import (
@@ -14,6 +11,7 @@ from PySide6.QtWidgets import (
 )
 
 from app.engine.events import Round
+from app.i18n import _, ngettext
 from app.ui.controls import STRETCH, column, row, styled
 from app.ui.panel import words
 from app.ui.panel.drawing import (

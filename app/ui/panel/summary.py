@@ -1,12 +1,11 @@
 """Where the panel rests when a reply has ended: how much of it was guessed, and by what."""
 
-from gettext import gettext as _
-
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtWidgets import QWidget
 
 from app.chats.recording import Recording
 from app.engine.figures import Totals
+from app.i18n import _
 from app.ui.controls import STRETCH, Label, column, styled
 from app.ui.panel import words
 from app.ui.panel.drawing import RIGHT, Drawn, Sketch, Style, width_of

@@ -1,12 +1,12 @@
 """A round's tree of guesses. Its boxes keep one size and one grid, whatever the round holds."""
 
-from gettext import gettext as _
 from typing import NamedTuple
 
 from PySide6.QtCore import QPointF, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QFocusEvent, QKeyEvent, QMouseEvent, QPen
 
 from app.engine.events import HIDDEN_TOKEN, Round
+from app.i18n import _
 from app.ui.panel import words
 from app.ui.panel.drawing import CENTRE, MEDIUM, SMALL, Drawn, Sketch, Style, pen, width_of
 from app.ui.panel.player import Step

@@ -3,12 +3,11 @@
 import re
 import unicodedata
 from functools import lru_cache
-from gettext import gettext as _
-from gettext import ngettext
 from typing import NamedTuple
 
 from app import wording
 from app.engine.events import Option, Round
+from app.i18n import _, ngettext
 from app.ui.panel.player import Step
 from app.ui.panel.tree_layout import own_row
 

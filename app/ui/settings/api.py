@@ -4,17 +4,11 @@ from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLineEdit, QSpinBox
 
 from app.errors import UserError
+from app.i18n import _
 from app.settings import parse_origin
 from app.ui.controls import Switch, button
 from app.ui.settings.form import FIELD_WIDTH, Page, Setting, card
-from app.i18n import _
 from app.ui.state.session import Session
-
-SERVE_HINT = (
-    _("Lets programs on this computer use the loaded model through OpenAI’s and Anthropic’s APIs. " "Other computers cannot reach it.")
-)
-KEY_HINT = _("If set, programs must send it as their API key.")
-PAGES_HINT = _("Addresses such as http://localhost:3000, with commas between them.")
 
 
 class ApiPage(Page):
@@ -32,16 +26,21 @@ class ApiPage(Page):
         key.editingFinished.connect(lambda: update(api_key=key.text().strip()))
         self._origins = QLineEdit(", ".join(now.api_origins), placeholderText=_("None"))
         self._origins.editingFinished.connect(self._apply_origins)
-        self._pages = Setting(_("Allowed web pages"), PAGES_HINT, self._origins)
+        self._pages_hint = _("Addresses such as http://localhost:3000, with commas between them.")
+        self._pages = Setting(_("Allowed web pages"), self._pages_hint, self._origins)
         for field in (port, key, self._origins):
             field.setFixedWidth(FIELD_WIDTH)
         self._copy = button(_("Copy"), self._copy_address)
         self._address = Setting(_("Address"), "", self._copy)
         self._copy.setAccessibleName(_("Copy the address"))
+        serve_hint = _(
+            "Lets programs on this computer use the loaded model through OpenAI’s and Anthropic’s "
+            "APIs. Other computers cannot reach it."
+        )
         settings = card(
-            Setting(_("Serve the model"), SERVE_HINT, enabled),
+            Setting(_("Serve the model"), serve_hint, enabled),
             Setting(_("Port"), "", port),
-            Setting(_("Key"), KEY_HINT, key),
+            Setting(_("Key"), _("If set, programs must send it as their API key."), key),
             self._pages,
             self._address,
         )
@@ -52,7 +51,7 @@ class ApiPage(Page):
     def _apply_origins(self) -> None:
         """A wrong address allows nothing, and does not keep a removed one allowed."""
         origins = []
-        self._pages.set_hint(PAGES_HINT)
+        self._pages.set_hint(self._pages_hint)
         for address in self._origins.text().replace(",", " ").split():
             try:
                 origins.append(parse_origin(address))

@@ -1,13 +1,10 @@
 """Settings of how the window looks."""
 
-from gettext import gettext as _
-
+from app.i18n import _
 from app.ui.controls import Switch
 from app.ui.settings.form import Choice, Page, Setting, card
 from app.ui.state.preferences import ZOOM_STEPS
 from app.ui.state.session import Session
-
-TINT_HINT = _("Marks the words of a reply that KFlash guessed ahead and the model accepted.")
 
 
 class AppearancePage(Page):
@@ -22,11 +19,14 @@ class AppearancePage(Page):
         self._tint.clicked.connect(lambda on: preferences.update(tint_drafted=on))
         self._motion = Switch(session.themes, _("Reduce motion"))
         self._motion.clicked.connect(lambda on: preferences.update(reduce_motion=on))
+        tint_hint = _(
+            "Marks the words of a reply that KFlash guessed ahead and the model accepted."
+        )
         motion_hint = _("The KFlash panel shows each round whole, and for longer.")
         settings = card(
             Setting(_("Theme"), "", self._theme),
             Setting(_("Text size"), _("Of the conversation and of what you type."), self._zoom),
-            Setting(_("Tint drafted text"), TINT_HINT, self._tint),
+            Setting(_("Tint drafted text"), tint_hint, self._tint),
             Setting(_("Reduce motion"), motion_hint, self._motion),
         )
         self.fill(_("Appearance"), settings)

@@ -1,11 +1,11 @@
 """The system prompt, format and sampling of the chat in view."""
 
 from dataclasses import replace
-from gettext import gettext as _
 
 from PySide6.QtWidgets import QDialog, QWidget
 
 from app.engine.options import Sampling
+from app.i18n import _
 from app.ui.controls import STRETCH, Label, button, column, row
 from app.ui.settings.form import Page, heading, prompt_field
 from app.ui.settings.presets import save_as_preset

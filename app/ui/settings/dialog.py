@@ -1,9 +1,8 @@
 """The settings window. It leaves the chat usable, and every change applies at once."""
 
-from gettext import gettext as _
-
 from PySide6.QtWidgets import QButtonGroup, QDialog, QStackedWidget, QWidget
 
+from app.i18n import _
 from app.ui.controls import STRETCH, NavButton, column, row, styled
 from app.ui.settings.api import ApiPage
 from app.ui.settings.appearance import AppearancePage

@@ -13,9 +13,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from app.i18n import _
 from app.ui.controls import STRETCH, Label, column, row, styled
 from app.ui.theme import LIGHT, mono_font
-from app.i18n import _
 
 FIELD_WIDTH = 200
 

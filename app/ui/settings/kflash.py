@@ -1,8 +1,7 @@
 """Settings of KFlash and of the engine under it."""
 
-from gettext import gettext as _
-
 from app.engine.options import MAX_ROWS
+from app.i18n import _
 from app.ui.controls import Label, Switch
 from app.ui.settings.form import Choice, Page, Setting, card, heading
 from app.ui.settings.model import ModelSettings

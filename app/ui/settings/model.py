@@ -1,12 +1,12 @@
 """The settings that are remembered for each model: its drafter and its quantization."""
 
 from functools import partial
-from gettext import gettext as _
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
+from app.i18n import _
 from app.models.library import LocalModel
 from app.models.pairing import useful_drafters
 from app.ui.controls import STRETCH, button, column, plain_tip, row

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from gettext import gettext as _
 
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from app.errors import UserError
+from app.i18n import _
 from app.models.network import mirror_address, proxy_address, save_token, token_file
 from app.ui.controls import STRETCH, Label, button, column, row
 from app.ui.settings.form import Page, Setting, card

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from gettext import gettext as _
 from typing import Any
 
 from PySide6.QtCore import QSignalBlocker, Qt
@@ -14,6 +13,7 @@ from app.chats.limits import TITLE_CHARS
 from app.chats.records import ChatOptions, Preset
 from app.chats.titles import shortened
 from app.errors import UserError
+from app.i18n import _
 from app.ui.controls import STRETCH, Label, Switch, button, column, row, styled
 from app.ui.name_dialog import NameDialog
 from app.ui.settings.form import FIELD_WIDTH, Choice, Page, Setting, card, heading, prompt_field

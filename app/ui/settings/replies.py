@@ -1,8 +1,7 @@
 """The system prompt and sampling that every chat starts from."""
 
-from gettext import gettext as _
-
 from app.chats.records import ChatOptions
+from app.i18n import _
 from app.ui.controls import Label, Switch
 from app.ui.settings.form import Page, Setting, card, heading, prompt_field
 from app.ui.settings.sampling import ReplyLength, SamplingEditor

@@ -9,23 +9,20 @@ from PySide6.QtWidgets import QDoubleSpinBox, QLineEdit, QSpinBox, QWidget
 
 from app.engine.options import Sampling
 from app.errors import UserError
+from app.i18n import _
 from app.ui.controls import Switch, column
 from app.ui.settings.form import Setting, card
 from app.ui.theme import Themes
-from app.i18n import _
 
 NUMBER_WIDTH = 110
-SEED_HINT = _("The same seed gives the same reply, with KFlash on or off.")
-
-# field: name, hint, lowest, highest, step
-_NUMBERS = {
-    "temperature": (_("Temperature"), _("Higher is more varied. 0 is always the same."), 0, 5, 0.1),
-    "top_p": ("Top-p", _("Keeps the likeliest tokens up to this share."), 0, 1, 0.05),
-    "top_k": ("Top-k", _("Keeps this many tokens. 0 keeps all."), 0, 1_000_000, 1),
-    "min_p": ("Min-p", _("Drops tokens far less likely than the best."), 0, 1, 0.01),
-    "repetition_penalty": (_("Repetition penalty"), _("Above 1 discourages repeats."), 0.1, 5, 0.05),
-    "presence_penalty": (_("Presence penalty"), _("Discourages words already used."), -2, 2, 0.1),
-    "frequency_penalty": (_("Frequency penalty"), _("The more so for each use."), -2, 2, 0.1),
+_RANGES = {  # field: lowest, highest, step
+    "temperature": (0, 5, 0.1),
+    "top_p": (0, 1, 0.05),
+    "top_k": (0, 1_000_000, 1),
+    "min_p": (0, 1, 0.01),
+    "repetition_penalty": (0.1, 5, 0.05),
+    "presence_penalty": (-2, 2, 0.1),
+    "frequency_penalty": (-2, 2, 0.1),
 }
 
 
@@ -53,11 +50,21 @@ class SamplingEditor(QWidget):
         self._inherit = Switch(themes, inherit_name)
         self._inherit.clicked.connect(self._toggle)
         self._numbers: dict[str, QDoubleSpinBox] = {}
-        settings = [self._number(field, *about) for field, about in _NUMBERS.items()]
+        wording = {  # field: name, hint
+            "temperature": (_("Temperature"), _("Higher is more varied. 0 is always the same.")),
+            "top_p": ("Top-p", _("Keeps the likeliest tokens up to this share.")),
+            "top_k": ("Top-k", _("Keeps this many tokens. 0 keeps all.")),
+            "min_p": ("Min-p", _("Drops tokens far less likely than the best.")),
+            "repetition_penalty": (_("Repetition penalty"), _("Above 1 discourages repeats.")),
+            "presence_penalty": (_("Presence penalty"), _("Discourages words already used.")),
+            "frequency_penalty": (_("Frequency penalty"), _("The more so for each use.")),
+        }
+        settings = [self._number(field, *wording[field], *_RANGES[field]) for field in _RANGES]
+        self._seed_hint = _("The same seed gives the same reply, with KFlash on or off.")
         self._seed = QLineEdit(placeholderText=_("Random"))
         self._seed.setFixedWidth(NUMBER_WIDTH)
         self._seed.editingFinished.connect(self._take_seed)
-        self._seed_setting = Setting(_("Seed"), SEED_HINT, self._seed)
+        self._seed_setting = Setting(_("Seed"), self._seed_hint, self._seed)
         inherit = Setting(inherit_name, _("Changing a value below turns this off."), self._inherit)
         self.setLayout(column(card(inherit, *settings, self._seed_setting)))
 
@@ -70,7 +77,7 @@ class SamplingEditor(QWidget):
                 box.setValue(getattr(self._shown, field))
                 box.blockSignals(False)
         self._seed.setText("" if self._shown.seed is None else str(self._shown.seed))
-        self._seed_setting.set_hint(SEED_HINT)
+        self._seed_setting.set_hint(self._seed_hint)
 
     def _number(
         self, field: str, name: str, hint: str, low: float, high: float, step: float
@@ -100,6 +107,6 @@ class SamplingEditor(QWidget):
         except UserError as error:
             self._seed_setting.set_problem(str(error))
         else:
-            self._seed_setting.set_hint(SEED_HINT)
+            self._seed_setting.set_hint(self._seed_hint)
             if sampling != self._shown:
                 self.edited.emit(sampling)

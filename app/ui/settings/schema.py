@@ -1,11 +1,10 @@
 """The field of a chat's options that holds a JSON schema."""
 
-from gettext import gettext as _
-
 from PySide6.QtWidgets import QWidget
 
 from app.engine.picking.schema import check_schema
 from app.errors import UserError
+from app.i18n import _
 from app.ui.controls import Label, Switch, column
 from app.ui.settings.form import Setting, card, code_field
 from app.ui.theme import Themes

@@ -4,13 +4,13 @@ import json
 import re
 import shlex
 from contextlib import suppress
-from gettext import gettext as _
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QLineEdit, QStackedWidget, QTabBar, QWidget
 
 from app.assistant.config import ServerConfig, as_json, parse_servers, server_config
 from app.errors import UserError
+from app.i18n import _
 from app.ui.controls import STRETCH, Label, button, column, row
 from app.ui.settings.form import code_field
 from app.ui.state.tools import Tools

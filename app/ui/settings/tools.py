@@ -2,12 +2,12 @@
 
 import shlex
 from functools import partial
-from gettext import gettext as _
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QWidget
 
 from app.assistant.config import ServerConfig
+from app.i18n import _
 from app.ui.controls import (
     STRETCH,
     ElidedLabel,

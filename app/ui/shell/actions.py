@@ -2,11 +2,12 @@
 
 import sys
 from functools import partial
-from gettext import gettext as _
 
 from PySide6.QtCore import QEvent, QObject
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QApplication, QMenu, QMenuBar
+
+from app.i18n import _
 
 Key = QKeySequence.StandardKey
 Role = QAction.MenuRole

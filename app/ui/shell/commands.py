@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from gettext import gettext as _
 from typing import TYPE_CHECKING, Literal
 
 from PySide6.QtCore import QObject, Qt, QUrl
@@ -11,6 +10,7 @@ from PySide6.QtWidgets import QDialog, QWidget
 
 from app import paths
 from app.errors import UserError
+from app.i18n import _
 from app.models.library import lm_studio_home
 from app.ui import file_dialogs
 from app.ui.controls import bring_forward

@@ -4,12 +4,11 @@ On Linux, closing the window quits. On a Mac the app stays in the Dock, with its
 and API, until it is told to quit. On both, quitting asks first if it would stop some work.
 """
 
-from gettext import gettext as _
-
 from PySide6.QtCore import QEvent, QObject, Qt, Signal
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 from app.engine.events import Event, FinalEvent, Started
+from app.i18n import _
 from app.ui.bridge import Bridge
 from app.ui.controls import bring_forward
 from app.ui.models.downloads import Downloads

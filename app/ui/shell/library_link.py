@@ -1,12 +1,12 @@
 """Opens the model library, and gives news of its downloads while it is out of sight."""
 
-from gettext import gettext as _
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
 from app.errors import UserError
+from app.i18n import _
 from app.ui.controls import bring_forward
 from app.ui.state.model import short_name
 from app.ui.state.notices import Level, Note, Offer

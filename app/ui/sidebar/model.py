@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
-from gettext import gettext as _
 from itertools import count, islice
 from typing import Any
 
@@ -19,6 +18,7 @@ from PySide6.QtCore import (
 
 from app.chats.records import Chat, DateGroup, Folder, Hit, date_group
 from app.chats.store import ChatStore
+from app.i18n import _
 from app.ui.controls import plain_tip
 from app.ui.state.chats import shown_title
 from app.ui.state.notices import Notices

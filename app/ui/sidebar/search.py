@@ -1,7 +1,6 @@
 """The search field, which searches as the user types."""
 
 from functools import partial
-from gettext import gettext as _
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
@@ -9,6 +8,7 @@ from PySide6.QtWidgets import QLineEdit
 
 from app.chats.records import Hit
 from app.chats.store import ChatStore
+from app.i18n import _
 from app.ui import icons
 from app.ui.background import Background
 from app.ui.controls import styled

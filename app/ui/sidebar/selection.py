@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from functools import partial
-from gettext import gettext as _
-from gettext import ngettext
 
 from PySide6.QtCore import QPoint, Signal
 from PySide6.QtWidgets import QFrame, QMenu, QWidget
 
 from app.chats.titles import shortened
+from app.i18n import _, ngettext
 from app.ui.controls import STRETCH, ElidedLabel, IconButton, column, menu_text, row, styled
 from app.ui.name_dialog import NameDialog
 from app.ui.state.chats import Chats

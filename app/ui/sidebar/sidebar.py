@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from gettext import gettext as _
-from gettext import ngettext
 
 from PySide6.QtCore import QPoint, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QListView, QMenu, QWidget
 
 from app.chats.records import Hit
+from app.i18n import _, ngettext
 from app.ui.controls import Label, NavButton, column, styled
 from app.ui.shell.actions import Actions
 from app.ui.sidebar.delegate import INSET

@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
-from gettext import gettext as _
-from gettext import ngettext
 
 from PySide6.QtCore import QObject, Signal
 
 from app.chats.records import Folder
 from app.chats.store import ChatStore
 from app.chats.titles import shortened
+from app.i18n import _, ngettext
 from app.ui.state.notices import Notices
 from app.ui.state.replies import Replies
 from app.ui.state.undo import Undo

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from gettext import gettext as _
-from gettext import ngettext
 
 from PySide6.QtCore import QObject, Signal
 
@@ -11,6 +9,7 @@ from app.chats.limits import check_message
 from app.chats.records import ChatOptions, Draft, Preset, Reply, SavedMessage
 from app.chats.store import ChatStore
 from app.errors import UserError
+from app.i18n import _, ngettext
 from app.messages import Attachment, Message
 from app.ui.state.chats import shown_title
 from app.ui.state.drafts import Drafts

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from gettext import gettext as _
 from pathlib import PurePath
 from typing import Any, Literal
 
@@ -14,6 +13,7 @@ from app.engine import events
 from app.engine.jobs import Load, Unload
 from app.engine.options import Sampling
 from app.errors import UserError
+from app.i18n import _
 from app.models.catalogue import find_entry, recommended
 from app.models.defaults import Defaults, model_defaults
 from app.models.machine import format_size

@@ -1,11 +1,11 @@
 """The settings in force. A change applies at once and is saved a moment later."""
 
 from dataclasses import replace
-from gettext import gettext as _
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
+from app.i18n import _
 from app.settings import Settings, SettingsFile
 from app.ui.state.notices import Note, Notices, Offer
 from app.ui.timers import delayed

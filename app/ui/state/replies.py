@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from gettext import gettext as _
 from typing import Literal
 
 from PySide6.QtCore import QObject, Signal
@@ -17,6 +16,7 @@ from app.chats.store import ChatStore
 from app.chats.store.replies import ReplyWriter
 from app.engine import events
 from app.errors import UserError
+from app.i18n import _
 from app.messages import Part, ToolResult
 from app.ui.bridge import Bridge
 from app.ui.state.model import ModelControl

@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from functools import partial
-from gettext import gettext as _
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +12,7 @@ from app.chats.store import ChatStore
 from app.engine.events import Event, Notice
 from app.engine.worker import Worker
 from app.errors import UserError
+from app.i18n import _
 from app.settings import Settings
 from app.ui.background import Background
 from app.ui.bridge import Bridge

@@ -1,7 +1,6 @@
 """The user's MCP servers, which of them run, and which of their tools are always allowed."""
 
 from collections.abc import Iterable, Sequence
-from gettext import gettext as _
 
 from PySide6.QtCore import QObject, Qt, Signal
 
@@ -9,6 +8,7 @@ from app.assistant.config import SavedServers, ServerConfig, ServersFile
 from app.assistant.servers import Server, Servers, ServerTool, tools_of
 from app.chats.records import ChatOptions
 from app.errors import UserError
+from app.i18n import _
 from app.ui.state.notices import Notices
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from gettext import gettext as _
 
 from PySide6.QtCore import QObject, Signal
 
+from app.i18n import _
 from app.ui.state.notices import Note, Notices, Offer
 
 TOPIC = "undo"

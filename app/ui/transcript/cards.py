@@ -5,12 +5,12 @@ Names, arguments and results come from a model or a server, so they are only eve
 
 import json
 from functools import partial
-from gettext import gettext as _
 
 from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QWidget
 
 from app.assistant.turn import Asking, arguments_of
+from app.i18n import _
 from app.messages import ToolCall, ToolResult, fenced
 from app.ui.controls import STRETCH, ElidedLabel, IconLabel, Label, button, menu_text, row, styled
 from app.ui.timers import delayed

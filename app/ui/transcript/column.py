@@ -2,13 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
-from gettext import gettext as _
 from itertools import accumulate, pairwise
 
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QKeyEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QFrame, QWidget
 
+from app.i18n import _
 from app.ui.controls import IconButton, styled
 from app.ui.transcript.footer import Footer
 from app.ui.transcript.message import MARGIN, Message

@@ -6,9 +6,9 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QWidget
 
+from app.i18n import _
 from app.ui.controls import IconButton
 from app.ui.theme import Themes
-from app.i18n import _
 
 ICON_SIZE = 16
 CONFIRMATION_MS = 1500

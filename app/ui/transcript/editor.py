@@ -1,12 +1,11 @@
 """Edits a message where it stands."""
 
-from gettext import gettext as _
-
 from PySide6.QtCore import QEvent, QMimeData, QObject, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QKeySequence, QTextCursor
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
 from app.chats.records import Draft
+from app.i18n import _
 from app.ui.attachments.tray import AttachmentTray, can_attach
 from app.ui.controls import STRETCH, ElidedLabel, IconButton, button, column, row, styled
 from app.ui.transcript.entry import Entry

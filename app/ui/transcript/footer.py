@@ -1,12 +1,12 @@
 """The row under a message: its versions, its actions, and how a reply came about."""
 
 from functools import partial
-from gettext import gettext as _
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QPaintEvent
 from PySide6.QtWidgets import QMenu, QWidget
 
+from app.i18n import _
 from app.ui.controls import STRETCH, ElidedLabel, IconButton, Label, button, plain_tip, row
 from app.ui.theme import Themes
 from app.ui.transcript.copy_button import ICON_SIZE, CopyButton

@@ -4,11 +4,10 @@ from PySide6.QtCore import QPointF, QRectF, QSize, Qt, QTimer
 from PySide6.QtGui import QColor, QHideEvent, QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QToolButton, QWidget
 
+from app.i18n import _, ngettext
 from app.ui import icons
 from app.ui.controls import ElidedLabel, IconLabel, Label, row, styled
 from app.ui.theme import Themes
-from app.i18n import _
-from app.i18n import ngettext
 
 
 class Waiting(QWidget):

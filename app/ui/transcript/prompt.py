@@ -4,13 +4,13 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
+from app.i18n import _
 from app.ui.attachments.chips import Chip, Chips
 from app.ui.transcript.entry import Entry
 from app.ui.transcript.message import MARGIN, Message
 from app.ui.transcript.parts import Disclosure
 from app.ui.transcript.prose import Prose
 from app.ui.transcript.stage import Stage
-from app.i18n import _
 
 WIDEST_SHARE = 0.85
 FOLDED_FROM, FOLDED_TO = 4000, 1500  # characters

@@ -18,6 +18,7 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QApplication, QMenu, QWidget
 
+from app.i18n import _
 from app.ui.controls import plain_tip
 from app.ui.transcript.copy_button import CopyButton
 from app.ui.transcript.entry import Range
@@ -28,7 +29,6 @@ from app.ui.transcript.text.boxes import CODE_HEADER_EMS
 from app.ui.transcript.text.formulas import speech
 from app.ui.transcript.text.painting import Marks, paint_sheet
 from app.ui.transcript.text.sheet import Sheet
-from app.i18n import _
 
 _WORD = re.compile(r"\w+")
 _OWN_KEYS = (QKeySequence.StandardKey.Copy, QKeySequence.StandardKey.SelectAll)
@@ -196,7 +196,9 @@ class Prose(QWidget):
         if hit and hit[0].link:
             menu.addSeparator()
             menu.addAction(_("Open Link"), partial(_open, hit[0].link))
-            menu.addAction(_("Copy Link"), partial(QGuiApplication.clipboard().setText, hit[0].link))
+            menu.addAction(
+                _("Copy Link"), partial(QGuiApplication.clipboard().setText, hit[0].link)
+            )
         menu.popup(event.globalPos() + QPoint(1, 1))
 
     def _redraw_from(self, top: int) -> None:

@@ -1,12 +1,11 @@
 """The model's message: a block for each of its parts, then what it waits for or why it failed."""
 
-from gettext import gettext as _
-
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from app.assistant.turn import results_by_place
+from app.i18n import _
 from app.messages import Reasoning, Text, ToolCall
 from app.ui.attachments.chips import Chip, Chips
 from app.ui.transcript.cards import CallCard, PermissionCard

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from gettext import gettext as _
 
 from app.chats import limits
 from app.chats.exchange.formats.fields import as_number, as_text
@@ -15,6 +14,7 @@ from app.chats.records import PortableMessage
 from app.engine.options import Sampling
 from app.engine.text.splitting import THINK
 from app.errors import UserError
+from app.i18n import _
 from app.messages import Attachment, File, Part, Reasoning, Text, ToolCall, fenced
 
 USUAL_TEMPERATURE = 0.8  # LM Studio's and Ollama's default

@@ -7,7 +7,6 @@ reply takes the id of that last node, as it did in the first release, which kept
 import re
 import time
 from dataclasses import dataclass, replace
-from gettext import gettext as _
 
 from app.chats.exchange.formats import building
 from app.chats.exchange.formats.building import Media, attached_file
@@ -24,6 +23,7 @@ from app.chats.exchange.formats.fields import (
     fingerprint,
 )
 from app.chats.records import PortableChat, PortableMessage, Reply
+from app.i18n import _
 from app.messages import Attachment, Message, Part, Reasoning, Text, ToolResult, fenced
 
 NAME = "ChatGPT"

@@ -4,7 +4,6 @@ import html
 import re
 import time
 from collections.abc import Iterator
-from gettext import gettext as _
 
 from app.chats.exchange.formats import building
 from app.chats.exchange.formats.building import Media, attached_file
@@ -20,6 +19,7 @@ from app.chats.exchange.formats.fields import (
 )
 from app.chats.records import ChatOptions, PortableChat, PortableMessage, Reply
 from app.engine.text.splitting import split
+from app.i18n import _
 from app.messages import Attachment, Message, Part, Reasoning, Text, ToolResult
 
 NAME = "Open WebUI"

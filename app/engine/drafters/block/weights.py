@@ -62,7 +62,9 @@ def _read_tensors(folder: Path) -> Tensors:
         try:
             tensors |= cast(Tensors, mx.load(str(file)))
         except (RuntimeError, ValueError) as error:
-            raise DrafterError(_("its {file} is damaged or incomplete").format(file=file.name)) from error
+            raise DrafterError(
+                _("its {file} is damaged or incomplete").format(file=file.name)
+            ) from error
     return {name: array for name, array in tensors.items() if not name.startswith(_UNUSED_PREFIX)}
 
 

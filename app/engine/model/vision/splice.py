@@ -25,8 +25,8 @@ from app.engine.model.vision.families import FAMILIES, Family, Grid, Source, sha
 from app.engine.model.vision.tower import Work
 from app.engine.options import Bits, Checkpoint
 from app.errors import UserError
-from app.messages import Image
 from app.i18n import _
+from app.messages import Image
 
 _ROW_BITS = 14
 _KEPT_BYTES = 256 * 2**20  # of rows, for when the prefix cache cannot serve
@@ -66,10 +66,11 @@ class Vision:
                     raise ValueError("the rows are not numbers")
             except (LookupError, ValueError, TypeError) as error:
                 log.info("The tower of %s failed", self._name, exc_info=True)
-                text = _("The part of {name} that reads pictures is damaged or of an unknown kind. " "Download it again, or choose another model.")
-                raise UserError(
-                    text.format(name=self._name)
-                ) from error
+                text = _(
+                    "The part of {name} that reads pictures is damaged or of an unknown kind. "
+                    "Download it again, or choose another model."
+                )
+                raise UserError(text.format(name=self._name)) from error
         self._rows[picture.key] = rows
         while sum(each.nbytes for each in self._rows.values()) > _KEPT_BYTES:
             del self._rows[next(iter(self._rows))]
