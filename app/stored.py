@@ -8,11 +8,11 @@ import threading
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from gettext import gettext as _
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from app.errors import UserError
+from app.i18n import _
 from app.interrupts import unfinished_files
 
 T = TypeVar("T")

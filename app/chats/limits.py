@@ -1,8 +1,7 @@
 """How much the app takes in. Each limit is listed in docs/data.md or docs/attachments.md."""
 
-from gettext import gettext as _
-
 from app.errors import UserError
+from app.i18n import _
 
 MESSAGE_CHARS = 10_000_000
 ATTACHMENTS_PER_MESSAGE = 100

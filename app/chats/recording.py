@@ -9,7 +9,6 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from gettext import gettext as _
 from typing import Any, NamedTuple, get_args
 
 from app import wording
@@ -28,6 +27,7 @@ from app.engine.events import (
 )
 from app.engine.figures import Totals, is_on, kept_sources
 from app.errors import UserError
+from app.i18n import _
 
 FORMAT_VERSION = 2
 JSON_LINES_VERSION = 1

@@ -1,8 +1,9 @@
 """Turning bytes into text."""
 
 import re
-from gettext import gettext as _
 from typing import NamedTuple
+
+from app.i18n import _
 
 # What a terminal acts on and does not show: colours and cursor moves, then titles and links.
 _TERMINAL_CODE = r"\x1b(?:(?:\(B\x1b)?\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\))"

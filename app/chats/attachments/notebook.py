@@ -2,11 +2,11 @@
 
 import json
 import re
-from gettext import gettext as _
 from typing import Any
 
 from app.chats.attachments import refusals
 from app.chats.attachments.decoding import without_terminal_codes
+from app.i18n import _
 from app.messages import File, fenced
 
 _DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,[\w+/=]*")

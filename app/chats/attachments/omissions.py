@@ -4,14 +4,13 @@ import io
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from gettext import gettext as _
-from gettext import ngettext
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, fromstring, iterparse
 
 import anydoc
 
 from app.chats.text import one_line
+from app.i18n import _, ngettext
 
 Parts = Mapping[str, bytes]  # the files of an archive, by name
 

@@ -3,8 +3,6 @@
 import ctypes
 import re
 from collections.abc import Callable, Iterator
-from gettext import gettext as _
-from gettext import ngettext
 from itertools import accumulate, groupby
 
 import pypdfium2 as pdfium
@@ -14,6 +12,7 @@ from app.chats import limits
 from app.chats.attachments import refusals
 from app.chats.attachments.pdf_tables import Box, with_tables
 from app.chats.text import one_line, well_formed
+from app.i18n import _, ngettext
 from app.messages import File
 
 # PDFium's mark for a hyphen at the end of a line. Before a small letter it only split a word.

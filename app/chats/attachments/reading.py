@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from gettext import gettext as _
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +12,7 @@ from app.chats.attachments.decoding import decode_text
 from app.chats.attachments.notebook import read_notebook
 from app.chats.text import one_line, well_formed
 from app.errors import UserError
+from app.i18n import _
 from app.messages import Attachment, File
 
 Kind = Literal["pdf", "office", "notebook", "picture", "text"]

@@ -1,11 +1,11 @@
 """Why a file cannot be attached, in the same words for every format."""
 
 from collections.abc import Sequence
-from gettext import gettext as _
 from pathlib import Path
 
 from app.chats import limits
 from app.errors import UserError
+from app.i18n import _
 
 _DOCUMENT_SUFFIXES = (
     *(".pdf", ".epub", ".odt", ".ods", ".odp"),

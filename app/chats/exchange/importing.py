@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from gettext import gettext as _
-from gettext import ngettext
 from pathlib import Path
 
 from app.chats.exchange.json_stream import JsonStream
@@ -20,6 +18,7 @@ from app.chats.text import one_line
 from app.engine.events import Stage
 from app.engine.jobs import Report
 from app.errors import UserError
+from app.i18n import _, ngettext
 from app.messages import Image
 
 BATCH_MESSAGES = 500

@@ -5,12 +5,12 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from gettext import gettext as _
 from typing import IO
 
 from app.chats import limits
 from app.chats.attachments.decoding import detect_encoding
 from app.errors import UserError
+from app.i18n import _
 
 CHUNK_BYTES = 1 << 20
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from gettext import gettext as _
 from typing import NamedTuple
 
 from app.chats import limits
@@ -15,6 +14,7 @@ from app.chats.records import PortableChat
 from app.chats.text import one_line
 from app.chats.titles import key_phrase, shortened
 from app.errors import UserError
+from app.i18n import _
 
 Parser = Callable[[Json], PortableChat]
 

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
-from gettext import gettext as _
 from pathlib import Path, PurePath
 from typing import IO, NamedTuple
 
@@ -14,6 +13,7 @@ from app.chats import limits
 from app.chats.exchange.formats.building import Find
 from app.chats.exchange.json_stream import too_large
 from app.errors import UserError
+from app.i18n import _
 
 _CHAT_FILE = re.compile(r"(conversations(-\d+)?|.+\.conversation)\.json", re.IGNORECASE)
 _FILE_ID = re.compile(r"file[-_][A-Za-z0-9]+")  # begins the name of a file in ChatGPT's export

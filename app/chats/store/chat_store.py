@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from gettext import gettext as _
 from pathlib import Path
 from typing import Self
 
@@ -32,6 +31,7 @@ from app.chats.store.presets import Presets
 from app.chats.store.replies import ReplyWriter
 from app.chats.titles import key_phrase
 from app.errors import UserError
+from app.i18n import _
 from app.messages import Message, Part
 
 UNDO_SECONDS = 24 * 3600  # for deletions that a crash kept `close` from making final

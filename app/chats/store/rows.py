@@ -5,7 +5,6 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
-from gettext import gettext as _
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
@@ -15,6 +14,7 @@ from app.chats.store import checksums, layout, search
 from app.chats.store.checksums import sound
 from app.chats.text import tidy_title, well_formed
 from app.errors import UserError
+from app.i18n import _
 from app.messages import Message, Part, extended
 
 T = TypeVar("T")

@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from gettext import gettext as _
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +16,7 @@ from app.engine.events import Stage
 from app.engine.jobs import Report
 from app.engine.model.folder import digest, identity
 from app.errors import UserError
+from app.i18n import _
 
 VERSION = 1  # of a copy's content; part of its name
 CHECKSUMS = "checksums.json"  # a copy without this file is made again

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from gettext import gettext as _
 from typing import IO, Annotated, Literal
 
 from pydantic import ConfigDict, Field, ValidationError, with_config
@@ -14,6 +13,7 @@ from app.chats.store.rows import adapter
 from app.chats.text import well_formed
 from app.engine.text.splitting import split
 from app.errors import UserError
+from app.i18n import _
 from app.messages import File, Image, Message, Part
 
 FORMAT = "kflash-chat"
