@@ -10,6 +10,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 
 from app import paths
 from app.errors import CancelledError, UserError
+from app.i18n import _
 
 T = TypeVar("T")
 
@@ -19,9 +20,8 @@ log = logging.getLogger(__name__)
 def unexpected(error: BaseException) -> UserError:
     """Logs a bug's traceback, and words it for the user."""
     log.error("Unexpected error", exc_info=error)
-    return UserError(
-        f"Something went wrong ({type(error).__name__}). The details are in {paths.log_file()}."
-    )
+    text = _("Something went wrong ({kind}). The details are in {log}.")
+    return UserError(text.format(kind=type(error).__name__, log=paths.log_file()))
 
 
 class Background(QObject):

@@ -4,6 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAccessible, QAccessibleAnnouncementEvent
 from PySide6.QtWidgets import QFrame, QWidget
 
+from app.i18n import _
 from app.ui.controls import IconButton, IconLabel, Label, button, column, row, styled
 from app.ui.state.notices import Note, Notices
 from app.ui.theme import Themes
@@ -28,7 +29,7 @@ class Banner(QFrame):
         self._text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._text.setMinimumWidth(1)  # a long path must not widen the window
         self._offer = button("", self._accept)
-        close = IconButton(themes, "close", "Dismiss", size=14)
+        close = IconButton(themes, "close", _("Dismiss"), size=14)
         close.clicked.connect(self._dismiss)
         icon = IconLabel(themes, *_ICON_AND_COLOUR[note.level])
         layout = row(icon, self._text, self._offer, close, spacing=10, margins=(12, 7, 7, 7))

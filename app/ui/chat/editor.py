@@ -6,6 +6,7 @@ from PySide6.QtCore import QMimeData, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QResizeEvent, QTextCursor
 from PySide6.QtWidgets import QPlainTextEdit
 
+from app.i18n import _
 from app.ui.attachments.tray import can_attach
 from app.ui.controls import styled
 from app.ui.theme import Themes, ui_font
@@ -24,9 +25,9 @@ class MessageEditor(QPlainTextEdit):
         super().__init__()
         styled(self, "bare")
         self._themes = themes
-        self.setAccessibleName("Message")
-        self.setAccessibleDescription("Enter sends. Shift+Enter starts a new line.")
-        self.setPlaceholderText("Send a message")
+        self.setAccessibleName(_("Message"))
+        self.setAccessibleDescription(_("Enter sends. Shift+Enter starts a new line."))
+        self.setPlaceholderText(_("Send a message"))
         self.setTabChangesFocus(True)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.document().documentLayout().documentSizeChanged.connect(self._fit)

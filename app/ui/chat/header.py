@@ -8,6 +8,7 @@ from app.ui.chat.model_picker import ModelPicker
 from app.ui.chat.preset_picker import PresetPicker
 from app.ui.controls import STRETCH, ElidedLabel, IconButton, Label, column, row
 from app.ui.shell.actions import Actions
+from app.ui.state.notices import progress
 from app.ui.state.session import Session
 
 PROGRESS_STEPS = 1000
@@ -32,8 +33,7 @@ class LoadingProgress(QWidget):
     def _show(self) -> None:
         stage, fraction = self._model.progress
         self.setVisible(self._model.state == "loading")
-        text = _("{stage}…") if fraction is None else _("{stage}… {fraction:.0%}")
-        self._stage.setText(text.format(stage=stage, fraction=fraction))
+        self._stage.setText(progress(stage, fraction))
         self._bar.setMaximum(0 if fraction is None and self.isVisible() else PROGRESS_STEPS)
         self._bar.setValue(round((fraction or 0) * PROGRESS_STEPS))
 

@@ -5,6 +5,7 @@ from functools import partial
 from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtWidgets import QMenu, QPushButton
 
+from app.i18n import _
 from app.models.library import LocalModel
 from app.models.machine import format_size
 from app.ui.controls import ElidedLabel, IconLabel, menu_text, plain_tip, row, styled
@@ -24,7 +25,7 @@ class ModelPicker(QPushButton):
         chevron = IconLabel(session.themes, "chevron-down", size=14)
         self._row = row(self._name, self._detail, chevron, margins=(10, 7, 8, 7))
         self.setLayout(self._row)
-        self.setAccessibleName("Model")
+        self.setAccessibleName(_("Model"))
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self._menu = QMenu(self)
         self._menu.aboutToShow.connect(self._fill_menu)
@@ -44,10 +45,12 @@ class ModelPicker(QPushButton):
         if info and model.state == "ready":
             named = info.quantization.replace("-", "") in model.name.lower()
             detail = "" if named else info.quantization
-            tip = f"{info.name}\nDrafter: {info.drafter}\nKernels: {info.kernels}"
+            tip = _("{model}\nDrafter: {drafter}\nKernels: {kernels}").format(
+                model=info.name, drafter=info.drafter, kernels=info.kernels
+            )
         elif model.state == "none" and model.name:
-            detail = "not loaded"
-        self._name.setText(model.name or "Choose a model")
+            detail = _("not loaded")
+        self._name.setText(model.name or _("Choose a model"))
         self._detail.setText(detail)
         self._detail.setVisible(bool(detail))
         self.setToolTip(plain_tip(tip))
@@ -62,8 +65,8 @@ class ModelPicker(QPushButton):
         self._menu.addSeparator()
         if offer := self._model.drafter_offer:
             self._menu.addAction(offer.label, offer.act)
-        self._menu.addAction("Model Library…", self.library_requested.emit)
-        unload = self._menu.addAction("Unload Model", self._model.unload)
+        self._menu.addAction(_("Model Library…"), self.library_requested.emit)
+        unload = self._menu.addAction(_("Unload Model"), self._model.unload)
         unload.setEnabled(self._model.state != "none")
 
     def _add_model(self, local: LocalModel) -> None:

@@ -14,14 +14,12 @@ from app.i18n import _
 from app.models.library import lm_studio_home
 from app.ui import file_dialogs
 from app.ui.controls import bring_forward
-from app.ui.shell.about import AboutDialog
 from app.ui.shell.actions import Actions
+from app.ui.shell.dialogs import AboutDialog, ReportDialog
 from app.ui.state.session import Session
 
 if TYPE_CHECKING:
     from app.ui.settings.dialog import SettingsDialog
-
-IMPORT_FILTERS = "Exported chats (*.json *.zip);;All files (*)"
 
 
 class Commands(QObject):
@@ -48,10 +46,10 @@ class Commands(QObject):
         """All of them for None."""
         is_one = chats and len(chats) == 1
         title = self._session.store.chat(chats[0]).title if chats and is_one else _("KFlash chats")
-        name = " ".join(re.findall(r"[\w'’-]+", title))[:60] or "Chat"
+        name = " ".join(re.findall(r"[\w'’-]+", title))[:60] or _("Chat")
         file_dialogs.choose_destination(
             self._window,
-            "Export",
+            _("Export"),
             f"{name}.{format_}",
             lambda path: self._session.transfer.export(path, format_, chats),
         )
@@ -60,6 +58,7 @@ class Commands(QObject):
         actions, conversation, chats = self._actions, self._conversation, self._session.chats
         actions.import_files.triggered.connect(self._import_files)
         actions.import_folder.triggered.connect(self._import_folder)
+        self._session.transfer.problems_wanted.connect(self._show_import_problems)
         actions.export_all_markdown.triggered.connect(lambda: self.export(None, "md"))
         actions.export_all_json.triggered.connect(lambda: self.export(None, "json"))
         actions.export_markdown.triggered.connect(lambda: self._export_open_chat("md"))
@@ -122,11 +121,17 @@ class Commands(QObject):
 
     def _import_files(self) -> None:
         start = self._session.transfer.import_files
-        file_dialogs.choose_files(self._window, "Import chats", IMPORT_FILTERS, start)
+        filters = _("Exported chats") + " (*.json *.zip);;" + _("All files") + " (*)"
+        file_dialogs.choose_files(self._window, _("Import chats"), filters, start)
 
     def _import_folder(self) -> None:
         start, likely = self._session.transfer.import_files, lm_studio_home() / "conversations"
-        file_dialogs.choose_folder(self._window, "Import a folder of chats", start, likely)
+        file_dialogs.choose_folder(self._window, _("Import a folder of chats"), start, likely)
+
+    def _show_import_problems(self, problems: list[str]) -> None:
+        dialog = ReportDialog(_("What was not imported"), "", self._session.themes, self._window)
+        dialog.show_report("\n".join(problems))
+        _open_once(dialog)
 
     def _show_settings(self) -> "SettingsDialog":
         from app.ui.settings.dialog import SettingsDialog
@@ -158,7 +163,8 @@ class Commands(QObject):
     def _show_doctor(self) -> None:
         from app.ui.shell.doctor import DoctorDialog
 
-        _open_once(DoctorDialog(self._session, self._window))
+        session = self._session
+        _open_once(DoctorDialog(session.themes, session.bridge, session.model, self._window))
 
     def _compare(self) -> None:
         from app.ui.panel.compare import CompareDialog
@@ -169,7 +175,9 @@ class Commands(QObject):
                 conversation.options, conversation.messages, conversation.draft
             )
             if session.model.state != "ready":
-                raise UserError("The comparison needs a loaded model. Choose one, or let it load.")
+                raise UserError(
+                    _("The comparison needs a loaded model. Choose one, or let it load.")
+                )
             sampling = session.prompts.sampling(conversation.options)
             worker, settings = session.bridge.worker, session.preferences.current
             options = settings.speculation, settings.reduce_motion

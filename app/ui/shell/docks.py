@@ -7,6 +7,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QWidget
 
 from app.engine.jobs import ResetBudget
+from app.i18n import _
 from app.ui.controls import IconButton
 from app.ui.panel.panel import KFlashPanel
 from app.ui.shell.actions import Actions
@@ -22,9 +23,11 @@ class SideDock(QDockWidget):
 
     asked = Signal()  # the user has shown or hidden it
 
-    def __init__(self, title: str, content: QWidget, toggle: QAction, usual_width: int) -> None:
+    def __init__(
+        self, key: str, title: str, content: QWidget, toggle: QAction, usual_width: int
+    ) -> None:
         super().__init__(title)
-        self.setObjectName(title)  # the saved layout finds it by this
+        self.setObjectName(key)  # the saved layout finds it by this, so it is not translated
         self.setWidget(content)
         self.setTitleBarWidget(QWidget(self))
         self.setFeatures(QDockWidget.DockWidgetFeature.DockWidgetClosable)
@@ -102,11 +105,11 @@ class Room(QObject):
 class PanelDock(SideDock):
     def __init__(self, session: Session, actions: Actions) -> None:
         panel = KFlashPanel(session.themes)
-        super().__init__("KFlash", panel, actions.panel, PANEL_WIDTH)
+        super().__init__("KFlash", "KFlash", panel, actions.panel, PANEL_WIDTH)
         self.panel, self._session = panel, session
         self.setFeatures(self.features() | QDockWidget.DockWidgetFeature.DockWidgetFloatable)
         self.setAllowedAreas(Qt.DockWidgetArea.RightDockWidgetArea)
-        self._float = IconButton(session.themes, "float", "Float the panel", size=16)
+        self._float = IconButton(session.themes, "float", _("Float the panel"), size=16)
         self._float.clicked.connect(self._toggle_floating)
         panel.add_header_button(self._float)
         self.topLevelChanged.connect(self._show_floating)
@@ -137,9 +140,9 @@ class PanelDock(SideDock):
             shown = self.isVisible()
             self.setWindowFlags(Qt.WindowType.Tool)
             self.setVisible(shown)
-            self._float.set_icon("panel", "Dock the panel")
+            self._float.set_icon("panel", _("Dock the panel"))
         else:
-            self._float.set_icon("float", "Float the panel")
+            self._float.set_icon("float", _("Float the panel"))
 
     def _show_reply(self) -> None:
         self.panel.show_reply(self._session.watching.recording)

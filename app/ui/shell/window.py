@@ -4,6 +4,7 @@ from PySide6.QtCore import QByteArray, Qt, Signal
 from PySide6.QtGui import QCloseEvent, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QApplication, QMainWindow
 
+from app.i18n import _
 from app.ui.chat.page import ChatPage
 from app.ui.shell.actions import Actions
 from app.ui.shell.commands import Commands
@@ -31,7 +32,7 @@ class MainWindow(QMainWindow):
         actions.fill(self.menuBar())
         self.sidebar = Sidebar(session, actions)
         usual_width = self.sidebar.sizeHint().width()
-        self._chats_dock = SideDock("Chats", self.sidebar, actions.sidebar, usual_width)
+        self._chats_dock = SideDock("Chats", _("Chats"), self.sidebar, actions.sidebar, usual_width)
         self.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, self._chats_dock)
         self.page = ChatPage(session, actions)
         self.setCentralWidget(self.page)

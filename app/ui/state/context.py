@@ -9,6 +9,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from app.chats.records import Draft
 from app.engine.events import Counted, Event, Excerpt, FinalEvent, Round
 from app.engine.jobs import Count, Prompt
+from app.i18n import _
 from app.messages import Attachment, File, Image, Message
 from app.ui.bridge import Bridge
 from app.ui.state.conversation import Conversation
@@ -70,10 +71,10 @@ class ContextUse(QObject):
             and self._conversation.draft != Draft()
             and usage.tokens > usage.limit
         ):
-            return (
-                f"This message takes {usage.tokens:,} tokens, and the model’s context holds "
-                f"{usage.limit:,}. Shorten it or choose another model."
-            )
+            return _(
+                "This message takes {tokens:,} tokens, and the model’s context holds "
+                "{limit:,}. Shorten it or choose another model."
+            ).format(tokens=usage.tokens, limit=usage.limit)
         return None
 
     def recount(self) -> None:

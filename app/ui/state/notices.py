@@ -8,8 +8,14 @@ from typing import Literal, NamedTuple
 from PySide6.QtCore import QObject, Signal
 
 from app.errors import UserError
+from app.i18n import _
 
 Level = Literal["info", "notice", "error"]
+
+
+def progress(stage: str, fraction: float | None) -> str:
+    text = _("{stage}…") if fraction is None else _("{stage}… {fraction:.0%}")
+    return text.format(stage=stage, fraction=fraction)
 
 
 class Offer(NamedTuple):

@@ -8,6 +8,7 @@ from app.chats.records import ChatOptions, Draft
 from app.engine.jobs import Generate, Prompt
 from app.engine.options import Effort, Sampling
 from app.errors import UserError
+from app.i18n import _
 from app.messages import Message
 from app.models.defaults import USUAL_FOR_THINKING
 from app.ui.state.model import ModelControl
@@ -84,5 +85,5 @@ class Prompts:
         prompt = self.with_draft(options, messages, draft)
         asked = [place for place, each in enumerate(prompt.messages) if each.role == "user"]
         if not asked:
-            raise UserError("There is no prompt yet. Type or send a message first.")
+            raise UserError(_("There is no prompt yet. Type or send a message first."))
         return replace(prompt, messages=prompt.messages[: asked[-1] + 1])

@@ -106,8 +106,8 @@ class Session:
         try:
             return self._cleanup.enter_context(ChatStore(self._store_news.told.emit))
         except UserError as error:
-            text = f"{error} Until then, new chats last only while this window is open."
-            self.notices.post(Note(text, "error"))
+            text = _("{problem} Until then, new chats last only while this window is open.")
+            self.notices.post(Note(text.format(problem=error), "error"))
             folder = self._cleanup.enter_context(TemporaryDirectory(prefix="kflash-chat-"))
             return self._cleanup.enter_context(ChatStore(self.notices.warn, Path(folder)))
 

@@ -68,7 +68,7 @@ class Titles(QObject):
     def _start(self) -> None:
         is_idle = self._model.state == "ready" and not self._writing and self._job is None
         if is_idle and self._unnamed and self._preferences.current.model_titles:
-            chat, (first, _) = next(reversed(self._unnamed.items()))
+            chat, (first, _title) = next(reversed(self._unnamed.items()))
             self._job = self._bridge.submit(titles.naming_task(first), partial(self._hear, chat))
 
     def _hear(self, chat: int, event: events.Event) -> None:

@@ -13,8 +13,9 @@ from app import wording
 from app.chats.store import ChatStore
 from app.engine.events import Stage
 from app.errors import CancelledError, UserError
+from app.i18n import _, ngettext
 from app.ui.background import Background
-from app.ui.state.notices import Note, Notices, Offer
+from app.ui.state.notices import Note, Notices, Offer, progress
 
 if TYPE_CHECKING:
     from app.chats.exchange.importing import ImportResult
@@ -27,6 +28,7 @@ PROBLEMS_SHOWN = 5
 
 class Transfer(QObject):
     imported = Signal()
+    problems_wanted = Signal(object)  # every line of an import that has too many for a notice
 
     def __init__(self, store: ChatStore, background: Background, notices: Notices) -> None:
         super().__init__()
@@ -39,7 +41,7 @@ class Transfer(QObject):
         if files and not self.importing:
             self.importing = True
             self._stopped.clear()
-            self._show_progress("Importing", None)
+            self._show_progress(_("Importing"), None)
             self._background.run(partial(self._import, files), self._finish, self._fail)
 
     def stop_import(self) -> None:
@@ -56,13 +58,15 @@ class Transfer(QObject):
             return export_to_file(self._store, format_, path, chats)
 
         def done(count: int) -> None:
-            text = f"Exported {count:,} chat{'' if count == 1 else 's'} to {path}."
+            text = ngettext(
+                "Exported {count:,} chat to {path}.", "Exported {count:,} chats to {path}.", count
+            ).format(count=count, path=path)
             self._notices.post(Note(text, "info", topic=EXPORT_TOPIC, lasts_ms=8000))
 
         def failed(error: UserError) -> None:
             self._notices.post(Note(str(error), "error", topic=EXPORT_TOPIC))
 
-        self._notices.post(Note("Exporting…", "info", topic=EXPORT_TOPIC))
+        self._notices.post(Note(_("Exporting…"), "info", topic=EXPORT_TOPIC))
         self._background.run(write, done, failed)
 
     def _import(self, files: Sequence[Path]) -> "ImportResult | None":
@@ -81,20 +85,22 @@ class Transfer(QObject):
             self._background.post(partial(self._show_progress, wording.stage(stage), fraction))
 
     def _show_progress(self, stage: str, fraction: float | None) -> None:
-        text = f"{stage}…" if fraction is None else f"{stage}… {fraction:.0%}"
-        self._notices.post(Note(text, "info", Offer("Stop", self.stop_import), IMPORT_TOPIC))
+        text = progress(stage, fraction)
+        self._notices.post(Note(text, "info", Offer(_("Stop"), self.stop_import), IMPORT_TOPIC))
 
     def _finish(self, result: "ImportResult | None") -> None:
         if result is None:
-            text = "The import was stopped. Importing again adds the rest, with no duplicates."
+            text = _("The import was stopped. Importing again adds the rest, with no duplicates.")
             self._end(Note(text, "info", topic=IMPORT_TOPIC))
             return
         problems = [*result.failed, *result.skipped]
         lines = [result.summary(), *problems[:PROBLEMS_SHOWN]]
-        if len(problems) > PROBLEMS_SHOWN:
-            more = len(problems) - PROBLEMS_SHOWN
-            lines.append(f"…and {more:,} more, which “kflash-chat import” lists.")
-        self._end(Note("\n".join(lines), "notice" if problems else "info", topic=IMPORT_TOPIC))
+        offer = None
+        if (more := len(problems) - PROBLEMS_SHOWN) > 0:
+            text = ngettext("…and {count:,} more problem.", "…and {count:,} more problems.", more)
+            lines.append(text.format(count=more))
+            offer = Offer(_("Show all"), partial(self.problems_wanted.emit, problems))
+        self._end(Note("\n".join(lines), "notice" if problems else "info", offer, IMPORT_TOPIC))
 
     def _fail(self, error: UserError) -> None:
         self._end(Note(str(error), "error", topic=IMPORT_TOPIC))
