@@ -290,11 +290,16 @@ class ChatStore:
     @once_more
     def _erase_deleted(self) -> None:
         with self.database.writing(wait=False) as db:
+            before = db.total_changes
             hidden = db.execute("SELECT id, deleted FROM chats WHERE deleted IS NOT NULL")
             for chat, when in hidden.fetchall():
                 if chat in self._deleted or when < time.time() - UNDO_SECONDS:
                     rows.erase_chat(db, chat)
             self._erase_messages(db)
+            if db.total_changes > before:  # the recycling memory holds traces of what was erased
+                from app.engine.drafters.memory import forget_all  # slow to import
+
+                forget_all(self.database.path.parent)
 
     def _erase_messages(self, db: sqlite3.Connection) -> None:
         hidden = db.execute("SELECT id, chat, deleted FROM messages WHERE deleted IS NOT NULL")

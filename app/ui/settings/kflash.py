@@ -19,6 +19,12 @@ class KFlashPage(Page):
         self._rows = Choice(sizes, lambda rows: preferences.update_speculation(rows=rows))
         kernels = {"auto": _("Fastest available"), "stock": _("Stock MLX")}
         self._kernels = Choice(kernels, lambda choice: preferences.update(kernels=choice))
+        self._remember = Switch(session.themes, _("Remember between launches"))
+        self._remember.clicked.connect(lambda on: preferences.update(remember_text=on))
+        remember_hint = _(
+            "Guesses improve with use. What is kept holds traces of what was written, and is "
+            "deleted when you turn this off or delete a chat."
+        )
         use_hint = _(
             "Checks several guessed tokens in one pass, so replies come sooner. "
             "It takes effect at once, even mid-reply."
@@ -34,6 +40,7 @@ class KFlashPage(Page):
             card(
                 Setting(_("Use KFlash"), use_hint, self._enabled),
                 Setting(_("Tree size"), size_hint, self._rows),
+                Setting(_("Remember between launches"), remember_hint, self._remember),
             ),
             ModelSettings(session.model, session.library),
             heading(_("Engine")),
@@ -46,5 +53,6 @@ class KFlashPage(Page):
     def _show(self) -> None:
         now = self._preferences.current
         self._enabled.setChecked(now.speculation.enabled)
+        self._remember.setChecked(now.remember_text)
         self._rows.show_value(now.speculation.rows)
         self._kernels.show_value(now.kernels)

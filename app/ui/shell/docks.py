@@ -6,7 +6,6 @@ from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QWidget
 
-from app.engine.jobs import ResetBudget
 from app.i18n import _
 from app.ui.controls import IconButton
 from app.ui.panel.panel import KFlashPanel
@@ -122,7 +121,7 @@ class PanelDock(SideDock):
         panel.kflash_toggled.connect(lambda on: session.preferences.update_speculation(enabled=on))
         panel.tint_toggled.connect(lambda on: session.preferences.update(tint_drafted=on))
         panel.motion_toggled.connect(lambda on: session.preferences.update(reduce_motion=on))
-        panel.reset_requested.connect(self._reset_budget)
+        panel.reset_requested.connect(session.model.reset_learning)
         panel.compare_requested.connect(actions.compare.trigger)
         self._show_settings()
 
@@ -154,7 +153,3 @@ class PanelDock(SideDock):
         """While the first model downloads, the panel has only its recording to show."""
         if self._session.model.state == "none" and self._session.watching.recording is None:
             self.panel.play_sample()
-
-    def _reset_budget(self) -> None:
-        if self._session.model.state == "ready":
-            self._session.bridge.worker.submit(ResetBudget())

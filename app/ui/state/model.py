@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from PySide6.QtCore import QObject, Signal
 
-from app import wording
+from app import paths, wording
 from app.engine import events
-from app.engine.jobs import Load, Unload
+from app.engine.jobs import Load, ResetBudget, Task, Unload
 from app.engine.options import Sampling
 from app.errors import UserError
 from app.i18n import _
@@ -183,8 +183,30 @@ class ModelControl(QObject):
         self._bridge.worker.submit(Unload())
         self.changed.emit()
 
+    def reset_learning(self) -> None:
+        """Resets the loaded model's budget, and clears every model's recycling memory."""
+        if self.state != "none":
+            self._bridge.worker.submit(ResetBudget())
+        self._forget_text()
+        text = _("KFlash has forgotten what it learned, and will learn it again as you chat.")
+        self._notices.post(Note(text, "info", lasts_ms=6000))
+
+    def _forget_text(self) -> None:
+        """A reply in progress adds to the memory as it ends, so the files go again after it."""
+        from app.engine.drafters.memory import forget_all  # slow to import, and rarely needed
+
+        def hear(event: events.Event) -> None:
+            if isinstance(event, events.FinalEvent):
+                forget_all(paths.data_dir())
+
+        forget_all(paths.data_dir())
+        self._bridge.submit(Task(lambda scheduler, _report: scheduler.memory.clear()), hear)
+
     def _follow_settings(self, before: Settings) -> None:
-        if self._preferences.current.kernels != before.kernels:
+        now = self._preferences.current
+        if before.remember_text and not now.remember_text:
+            self._forget_text()
+        if now.kernels != before.kernels:
             self.reload()
 
     def _find_quietly(self, model: str, then: Callable[[Found], None]) -> None:

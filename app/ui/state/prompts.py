@@ -73,6 +73,7 @@ class Prompts:
             self.sampling(options),
             max_tokens=self.max_tokens(options) or None,
             stop_repeating=True,
+            remember=self._preferences.current.remember_text,
             schema=options.json_schema,
         )
 

@@ -57,6 +57,7 @@ def test_the_switch_serves_the_model_and_the_panel_watches(user, loop):
     with ThreadPoolExecutor() as client:
         refused, answered = client.submit(post, port, "wrong"), client.submit(post, port, "sesame")
         (reply,) = user.until(lambda: user.worker.replies)
+        assert not reply.job.remember
         reply.say("Hello", " there")
         reply.finish()
         user.until(lambda: refused.done() and answered.done())
