@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from app import paths
 from app.engine.options import Bits, KernelChoice, Sampling, Speculation, check_range
 from app.errors import UserError
-from app.i18n import _
+from app.i18n import Language, _
 from app.stored import BAD_CONTENT, json_checksum, save_json, write_atomically
 
 FORMAT_VERSION = 1
@@ -67,6 +67,7 @@ class Settings:
     system_prompt: str = ""
     max_tokens: int = 0  # the longest reply; 0 is no limit
     theme: ThemeMode = "system"
+    language: Literal["system", Language] = "system"  # of the window only
     text_zoom: int = 100  # percent
     remember_text: bool = True  # keep what recycling learns across launches
     tint_drafted: bool = False

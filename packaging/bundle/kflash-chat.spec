@@ -16,7 +16,7 @@ sys.path.append(SPECPATH)
 from icons import write_icns
 from notices import write_licences
 
-from app import __version__, paths
+from app import __version__, i18n, paths
 
 MAC = sys.platform == "darwin"
 # Unused, and either not ours to pass on (GPL only; the builder's CUDA) or large.
@@ -100,6 +100,8 @@ if MAC:
         bundle_identifier="app.kflash.chat",
         version=__version__,
         info_plist={
+            # Otherwise macOS keeps its own dialogs and menu items in English.
+            "CFBundleLocalizations": list(i18n.NAMES),
             "CFBundleVersion": __version__,
             "LSApplicationCategoryType": "public.app-category.productivity",
             "LSMinimumSystemVersion": os.environ["KFLASH_CHAT_OLDEST_MACOS"],

@@ -1,8 +1,9 @@
 """Reading one file in a short-lived process, under a deadline and a cap on memory.
 
 PDFium is not thread-safe, a native parser can crash or hang on a damaged file, and one long call
-that holds the GIL would freeze the window. The child takes the file's name on a line and then its
-bytes, and answers with one line of JSON, followed by a picture's bytes.
+that holds the GIL would freeze the window. The child takes a line with the language of its
+messages, a line with the file's name, and then its bytes. It answers with one line of JSON,
+followed by a picture's bytes.
 """
 
 import json
@@ -16,8 +17,9 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
+from app import i18n
 from app.chats import limits
 from app.chats.attachments import refusals
 from app.errors import CancelledError, UserError
@@ -37,7 +39,7 @@ def convert(name: str, data: bytes, cancelled: Callable[[], bool]) -> Attachment
     deadline = time.monotonic() + seconds
     with _start() as child, ThreadPoolExecutor(1, "attachment") as pipes:
         try:
-            answer = pipes.submit(child.communicate, b"%b\n%b" % (name.encode(), data))
+            answer = pipes.submit(child.communicate, f"{i18n.current()}\n{name}\n".encode() + data)
             while wait([answer], _POLL_SECONDS).not_done:
                 if cancelled():
                     raise CancelledError
@@ -90,7 +92,8 @@ def main() -> None:
     if sys.platform == "linux":
         with suppress(ValueError):  # a lower limit is in force already
             resource.setrlimit(resource.RLIMIT_DATA, (2 * limits.ATTACHMENT_MEMORY_BYTES,) * 2)
-    name = sys.stdin.buffer.readline().decode().removesuffix("\n")
+    language, name = (sys.stdin.buffer.readline().decode().removesuffix("\n") for _ in range(2))
+    i18n.use(cast(i18n.Language, language))
     result: dict[str, Any]
     try:
         result = vars(reading.convert(name, sys.stdin.buffer.read()))

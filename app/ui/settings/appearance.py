@@ -1,6 +1,6 @@
 """Settings of how the window looks."""
 
-from app.i18n import _
+from app.i18n import NAMES, _
 from app.ui.controls import Switch
 from app.ui.settings.form import Choice, Page, Setting, card
 from app.ui.state.preferences import ZOOM_STEPS
@@ -13,6 +13,12 @@ class AppearancePage(Page):
         self._preferences = preferences = session.preferences
         themes = {"system": _("Follow the system"), "light": _("Light"), "dark": _("Dark")}
         self._theme = Choice(themes, lambda theme: preferences.update(theme=theme))
+        languages = {"system": _("Follow the system"), **NAMES}
+        self._language = Choice(languages, lambda language: preferences.update(language=language))
+        language_hint = _(
+            "Applies the next time KFlash Chat opens. The Chinese translation was made by a "
+            "language model."
+        )
         sizes = {step: f"{step}%" for step in ZOOM_STEPS}
         self._zoom = Choice(sizes, lambda zoom: preferences.update(text_zoom=zoom))
         self._tint = Switch(session.themes, _("Tint drafted text"))
@@ -25,6 +31,7 @@ class AppearancePage(Page):
         motion_hint = _("The KFlash panel shows each round whole, and for longer.")
         settings = card(
             Setting(_("Theme"), "", self._theme),
+            Setting(_("Language"), language_hint, self._language),
             Setting(_("Text size"), _("Of the conversation and of what you type."), self._zoom),
             Setting(_("Tint drafted text"), tint_hint, self._tint),
             Setting(_("Reduce motion"), motion_hint, self._motion),
@@ -36,6 +43,7 @@ class AppearancePage(Page):
     def _show(self) -> None:
         now = self._preferences.current
         self._theme.show_value(now.theme)
+        self._language.show_value(now.language)
         self._zoom.show_value(now.text_zoom)
         self._tint.setChecked(now.tint_drafted)
         self._motion.setChecked(now.reduce_motion)

@@ -15,6 +15,7 @@ from app.engine.worker import Worker
 from app.errors import UserError
 from app.ui.background import unexpected
 from app.ui.controls import bring_forward
+from app.ui.shell import language
 from app.ui.shell.application import Application
 from app.ui.shell.desktop import Desktop
 from app.ui.shell.single_instance import SingleInstance
@@ -29,6 +30,7 @@ def live(
 ) -> None:
     with QEventLoop(application) as loop:
         asyncio.set_event_loop(loop)
+        language.install(application)
         session = Session(Worker())
         window = MainWindow(session)
         start = partial(_start, session, model, drafter)

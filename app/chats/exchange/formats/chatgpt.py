@@ -23,7 +23,6 @@ from app.chats.exchange.formats.fields import (
     fingerprint,
 )
 from app.chats.records import PortableChat, PortableMessage, Reply
-from app.i18n import _
 from app.messages import Attachment, Message, Part, Reasoning, Text, ToolResult, fenced
 
 NAME = "ChatGPT"
@@ -213,7 +212,7 @@ def _edited(canvas: _Canvas, call: Json, media: Media) -> tuple[_Canvas, list[Pa
         new = as_text(update.get("replacement"))
         text = _replaced(canvas.text, as_text(update.get("pattern")), new, update.get("multiple"))
         if text is None:
-            passages.append(building.document(_("A changed passage"), new, canvas.language).text)
+            passages.append(building.document("A changed passage", new, canvas.language).text)
         else:
             canvas = replace(canvas, text=text)
     shown = [building.document(canvas.title, canvas.text, canvas.language)] * (canvas != before)

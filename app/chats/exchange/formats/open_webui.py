@@ -19,7 +19,6 @@ from app.chats.exchange.formats.fields import (
 )
 from app.chats.records import ChatOptions, PortableChat, PortableMessage, Reply
 from app.engine.text.splitting import split
-from app.i18n import _
 from app.messages import Attachment, Message, Part, Reasoning, Text, ToolResult
 
 NAME = "Open WebUI"
@@ -152,4 +151,4 @@ def _sources(source: Json) -> str:
             title = as_text(passage.get("title") or passage.get("name") or origin.get("name"))
             found.setdefault(where or title, building.link(title, where))
     lines = "\n".join(f"{number}. {each}" for number, each in enumerate(found.values(), 1))
-    return building.document(_("Sources"), lines).text if any(found) else ""
+    return building.document("Sources", lines).text if any(found) else ""
