@@ -13,11 +13,6 @@ from app import i18n, paths
 
 APP = Path(i18n.__file__).parent
 LANGUAGES = [language for language in i18n.NAMES if language != "en"]
-# Text that the window takes from a TOML asset. file: its list of tables, their keys
-ASSETS = {
-    "catalogue.toml": ("models", ["summary"]),
-    "starters.toml": ("starter", ["title", "hint", "prompt"]),
-}
 
 
 def catalogue_of(language):
@@ -42,9 +37,8 @@ def _extracted():
         APP, comment_tags=["Translators:"], strip_comment_tags=True
     ):
         yield f"app/{file}", message, comments
-    for name, (tables, keys) in ASSETS.items():
-        for table in tomllib.loads(paths.asset(name).read_text("utf-8"))[tables]:
-            yield from ((f"assets/{name}", table[key], []) for key in keys)
+    for model in tomllib.loads(paths.asset("catalogue.toml").read_text("utf-8"))["models"]:
+        yield "assets/catalogue.toml", model["summary"], []
 
 
 def update(language):

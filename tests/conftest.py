@@ -5,6 +5,8 @@ import pydantic.fields  # noqa: F401
 import pytest
 from hypothesis import HealthCheck, settings
 
+from app import i18n
+
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
 settings.register_profile(
@@ -64,3 +66,11 @@ def small_model():
 
     patterns = {"allow_patterns": ["*.json", "*.txt", "*.safetensors"], "ignore_patterns": ["*/*"]}
     return Checkpoint(SMALL_MODEL, Path(snapshot_download(SMALL_MODEL, **patterns)))
+
+
+@pytest.fixture
+def chinese():
+    """As in the process of a window that is in Chinese."""
+    i18n.use("zh_CN")
+    yield
+    i18n.use("en")

@@ -234,3 +234,17 @@ def test_a_request_that_names_its_sampling_gets_no_penalty_unasked(asked, flags,
     job = body.to_request().to_job(served)
     assert job.sampling == expected
     assert (job.prompt.messages[0].reasoning, job.prompt.messages[0].answer) == ("Hm", "Yes")
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"temperature": 9}, "The temperature must be between 0 and 5"),
+        ({"messages": [{"role": "user", "content": " "}]}, "The prompt is empty."),
+        ({"messages": [{"role": "user", "content": "long " * 9000}]}, "The prompt takes"),
+        (picture("data:image/png;base64,AAAA"), "cannot see pictures"),
+    ],
+)
+def test_refusals_stay_english_when_the_window_is_chinese(chinese, service, fields, words):
+    _, error = service.refusal({"messages": HELLO, **fields})
+    assert words in error["message"]

@@ -18,7 +18,12 @@ class DoctorDialog(ReportDialog):
     def __init__(
         self, themes: Themes, bridge: Bridge, model: ModelControl, parent: QWidget
     ) -> None:
-        super().__init__(_("Doctor report"), _("It holds no text from your chats."), themes, parent)
+        super().__init__(
+            _("Doctor report"),
+            _("It holds no text from your chats, and is always in English."),
+            themes,
+            parent,
+        )
         self._worker = bridge.worker
         self._job: int | None = None
         self._report.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from app import paths
 from app.errors import UserError
+from app.i18n import _
 from app.stored import StoredJson
 
 FORMAT_VERSION = 1
@@ -13,7 +14,9 @@ FORMAT_VERSION = 1
 class CrashGuard(StoredJson[str]):
     def __init__(self) -> None:
         path = paths.data_dir() / "loading.json"
-        super().__init__(path, "model loading", FORMAT_VERSION, lambda found: str(found["model"]))
+        super().__init__(
+            path, _("model loading"), FORMAT_VERSION, lambda found: str(found["model"])
+        )
 
     def suspect(self, notify: Callable[[str], None]) -> str | None:
         """The model whose load never ended."""
