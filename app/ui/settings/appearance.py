@@ -13,7 +13,7 @@ class AppearancePage(Page):
         self._preferences = preferences = session.preferences
         themes = {"system": _("Follow the system"), "light": _("Light"), "dark": _("Dark")}
         self._theme = Choice(themes, lambda theme: preferences.update(theme=theme))
-        languages = {"system": _("Follow the system"), **NAMES}
+        languages = dict([("system", _("Follow the system")), *NAMES.items()])
         self._language = Choice(languages, lambda language: preferences.update(language=language))
         language_hint = _(
             "Applies the next time KFlash Chat opens. The Chinese translation was made by a "
