@@ -12,12 +12,15 @@ from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from app import __version__
-from app.assistant import limits
 from app.assistant.config import ServerConfig
 from app.assistant.transports import Http, Stdio
 from app.errors import UserError
 from app.i18n import _
 from app.messages import Tool
+
+START_SECONDS = 60  # npx and uvx download a server the first time that it runs
+CALL_SECONDS = 60
+SERVER_TOOLS = 500
 
 # The package logs what it cannot parse of a server's output, and that may hold a secret.
 for _name in ("mcp", "client"):
@@ -38,7 +41,7 @@ class Connection:
     async def run(self, on_ready: Callable[[tuple[Tool, ...]], None]) -> str:
         """Stays connected until it is cancelled. If it returns, that is why it could not."""
         try:
-            with anyio.move_on_after(limits.START_SECONDS) as start:
+            with anyio.move_on_after(START_SECONDS) as start:
                 async with self._client:
                     tools = await self._list_tools()
                     start.deadline = math.inf
@@ -49,19 +52,17 @@ class Connection:
         finally:
             self._closed.set()
         if start.cancelled_caught:
-            return _("It did not answer within {seconds} seconds.").format(
-                seconds=limits.START_SECONDS
-            )
+            return _("It did not answer within {seconds} seconds.").format(seconds=START_SECONDS)
         return self._transport.why_lost()
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> tuple[str, bool] | None:
         """The result's text and whether it is a failure; None if the connection was lost."""
         try:
-            with anyio.fail_after(limits.CALL_SECONDS):
+            with anyio.fail_after(CALL_SECONDS):
                 result = await self._client.call_tool(tool, arguments)
         except TimeoutError:
             late = "The tool gave no result within {seconds} seconds, so the call was cancelled."
-            return late.format(seconds=limits.CALL_SECONDS), True
+            return late.format(seconds=CALL_SECONDS), True
         except (ConnectionClosedError, SessionNotFoundError):
             self._transport.ended.set()
             await self._closed.wait()
@@ -78,9 +79,9 @@ class Connection:
             for tool in page.tools:
                 parameters = json.dumps(tool.input_schema)
                 tools[tool.name] = Tool(tool.name, (tool.description or "").strip(), parameters)
-            if len(tools) > limits.SERVER_TOOLS:
+            if len(tools) > SERVER_TOOLS:
                 problem = _("It has more than {count} tools.")
-                raise UserError(problem.format(count=limits.SERVER_TOOLS))
+                raise UserError(problem.format(count=SERVER_TOOLS))
             cursor, more = page.next_cursor, bool(page.next_cursor)
         return tuple(tools.values())
 

@@ -17,12 +17,14 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from app.assistant import limits
 from app.assistant.servers import ServerTool
 from app.engine.events import Failed, Finished, FinishReason, ReplyStats
 from app.engine.jobs import Generate
 from app.i18n import _, english
 from app.messages import Message, Part, ToolCall, ToolResult, extended
+
+TURN_CALLS = 20
+RESULT_CHARS = 100_000
 
 # What the model is told in place of a result. Like the rest of a prompt, these stay in English.
 DENIED = "The user denied this call, so it was not run."
@@ -65,7 +67,7 @@ class Turn:
         self._job = job
         self._tools = {tool.offered.name: tool for tool in tools}
         # A token is about four characters, so one result takes about a quarter of the context.
-        self._result_chars = min(limits.RESULT_CHARS, context_limit)
+        self._result_chars = min(RESULT_CHARS, context_limit)
         self._stopped = False
         self.parts: tuple[Part, ...] = ()
         self.token_ids: tuple[int, ...] = ()
@@ -143,9 +145,9 @@ class Turn:
             return ToolResult(call.id, call.name, text, failed=True)
 
         answered = sum(isinstance(part, ToolResult) for part in self.parts)
-        if self._goes_on() and answered >= limits.TURN_CALLS:
+        if self._goes_on() and answered >= TURN_CALLS:
             problem = _("The reply was stopped at its limit of {count} tool calls.")
-            self.ending, self.error = "failed", problem.format(count=limits.TURN_CALLS)
+            self.ending, self.error = "failed", problem.format(count=TURN_CALLS)
         if not self._goes_on():
             return failure(NOT_RUN)
         if (tool := self._tools.get(call.name)) is None:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from app import __version__, interrupts, paths
-from app.cli.advice import advised
+from app.cli.status import advised
 from app.errors import CancelledError, UserError
 from app.invocation import command_line
 from app.models.problems import remedy_for

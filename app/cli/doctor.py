@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 
 from app.bench import doctor
-from app.cli.advice import advised
 from app.cli.engine import notices_of, wait_for
-from app.cli.status import Status
+from app.cli.status import Status, advised
 from app.engine.events import Done
 from app.engine.jobs import Load, Task
 from app.engine.worker import Worker

@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 import typer
 
 from app import wording
-from app.cli.advice import advised
 from app.cli.engine_flags import EngineFlags
-from app.cli.status import Status
+from app.cli.status import Status, advised
 from app.engine import events
 from app.engine.jobs import Generate, Job, Load
 from app.engine.options import ModelSpec

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from app.cli.status import Status
 from app.errors import UserError
 from app.invocation import command_line
 from app.models.catalogue import entries, recommended
@@ -27,7 +28,7 @@ def command(
     """List the catalogue and the models on this machine, or search Hugging Face."""
     if more_words and words is None:
         raise typer.BadParameter("To search, put --search before the words.")
-    settings = SettingsFile().load(_say) or Settings()
+    settings = SettingsFile().load(Status().line) or Settings()
     local = scan(settings.model_folders)
     if words is not None:
         _search(" ".join([words, *(more_words or [])]).strip(), settings.network, local)
@@ -41,16 +42,16 @@ def command(
 def _search(words: str, network: Network, local: list[LocalModel]) -> None:
     if not words:
         raise UserError("--search needs a word or two from a model's name.")
-    results = search(words, network)
+    results, status = search(words, network), Status()
     if not results.models:
-        _say(f"Hugging Face has no model for {words!r} that KFlash Chat can run.")
+        status.line(f"Hugging Face has no model for {words!r} that KFlash Chat can run.")
         return
     ready = {model.ref.lower() for model in local if model.can_chat}
     rows = [_result_row(result, result.id.lower() in ready) for result in results.models]
     _print_table([("HUGGING FACE", "DOWNLOAD", "WEIGHTS", "MEMORY", "NOTES"), *rows])
     if results.more:
-        _say("These are the most downloaded. More words narrow the search.")
-    _say(f"Download one like this: {command_line('pull', results.models[0].id)}")
+        status.line("These are the most downloaded. More words narrow the search.")
+    status.line(f"Download one like this: {command_line('pull', results.models[0].id)}")
 
 
 def _result_row(result: Result, downloaded: bool) -> Row:
@@ -88,7 +89,3 @@ def _print_table(rows: list[Row]) -> None:
     for row in rows:
         line = "  ".join(map(str.ljust, row, widths)).rstrip()
         print("".join(char if char.isprintable() else "?" for char in line))
-
-
-def _say(notice: str) -> None:
-    typer.echo(notice, err=True)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.advice import advised
+from app.cli.status import Status, advised
 from app.engine.options import Checkpoint
 from app.errors import UserError
 from app.models.catalogue import recommended
@@ -23,14 +23,15 @@ def command(
     ] = None,
 ) -> None:
     """Download a model and its drafter. Run it again to resume."""
-    settings = SettingsFile().load(_say) or Settings()
+    status = Status()
+    settings = SettingsFile().load(status.line) or Settings()
     target = _fetch(model or recommended().id, settings)
     if drafter := pair(target, scan(settings.model_folders)).to_download:
         try:
             _fetch(drafter.id, settings)
         except UserError as error:
             text = f"{target.name} works without its drafter, only slower. {error}"
-            _say(advised(text, remedy_for(error)))
+            status.line(advised(text, remedy_for(error)))
 
 
 def _fetch(name: str, settings: Settings) -> Checkpoint:
@@ -61,7 +62,3 @@ def _download(repo_id: str, network: Network) -> None:
         download(
             repo_id, network, lambda done, total: bar.update(task, completed=done, total=total)
         )
-
-
-def _say(notice: str) -> None:
-    typer.echo(notice, err=True)

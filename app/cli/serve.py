@@ -58,11 +58,8 @@ def command(
     check_port(port)  # now, and not after a minute of loading
 
     def tell(event: Event) -> None:
-        if (
-            isinstance(event, Notice)
-            and (text := wording.problem(event.problem)) not in status.notices
-        ):
-            status.notice(text)
+        if isinstance(event, Notice):
+            status.notice(wording.problem(event.problem))
 
     with loaded_engine(flags, status) as engine:
         defaults = model_defaults(engine.spec.target)

@@ -1,6 +1,9 @@
-"""Progress and notices on stderr, so that stdout holds only the result."""
+"""Progress, notices and advice on stderr, so that stdout holds only the result."""
 
 import sys
+
+from app.invocation import command_line
+from app.models.problems import Remedy
 
 
 class Status:
@@ -39,3 +42,18 @@ class Status:
         if self._stage and sys.stderr.isatty():
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
         self._stage = ""
+
+
+def advised(text: str, remedy: Remedy | None) -> str:
+    """Adds what to type next. A command comes last, with no full stop, so it can be copied."""
+    if remedy is None:
+        return text
+    advice = {
+        "download": f"Download it with: {command_line('pull', remedy.repo_id)}",
+        "choose": f"List the models with: {command_line('models')}",
+        "token": "Give the token in HF_TOKEN, or in the window under Settings › Network.",
+        "network": "The mirror and the proxy are those in the window's Settings › Network, "
+        "or else HF_ENDPOINT and HTTPS_PROXY.",
+        "online": "Unset HF_HUB_OFFLINE.",
+    }[remedy.code]
+    return f"{text} {advice}"

@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from app.assistant import limits
+from app.assistant import connection
 from app.assistant.config import ServerConfig
 from app.assistant.servers import tools_of
 from tests.assistant.plain import SECRET, Plain, until
@@ -93,7 +93,7 @@ def test_a_server_that_dies_says_why_and_can_be_started_again(start, tmp_path):
 
 
 def test_a_server_that_never_answers_is_given_up(start, tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "START_SECONDS", 0.3)
+    monkeypatch.setattr(connection, "START_SECONDS", 0.3)
     plain = Plain(tmp_path, mode="mute")
     assert "did not answer within 0.3 seconds" in start(plain.config).problem
     assert not plain.is_alive
@@ -103,7 +103,7 @@ def test_a_call_that_hangs_is_cancelled_and_the_server_goes_on(start, tmp_path, 
     plain = Plain(tmp_path)
     server = start(plain.config)
     with monkeypatch.context() as patch:
-        patch.setattr(limits, "CALL_SECONDS", 0.2)
+        patch.setattr(connection, "CALL_SECONDS", 0.2)
         text, failed = server.call("hang", {}).result()
     assert failed
     assert "no result within 0.2 seconds" in text

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.assistant import limits, turn
+from app.assistant import turn
 from app.assistant.servers import tools_of
 from app.assistant.turn import Asking, Calling, Generating, Turn, with_every_result
 from app.engine.events import Finished, ReplyStats
@@ -97,7 +97,7 @@ def test_stop_answers_every_call_and_runs_no_more(play, plain, stop_at):
 
 def test_the_limits_on_calls_tokens_and_a_result(play, plain):
     played = play(*[[ADD]] * 100)
-    assert (played.ending, len(plain.calls)) == ("failed", limits.TURN_CALLS)
+    assert (played.ending, len(plain.calls)) == ("failed", turn.TURN_CALLS)
     assert "limit of 20 tool calls" in played.error
     assert play([ADD], [ADD], max_tokens=20).ending == "length"
     assert play([ADD], reason="length").results == [turn.NOT_RUN]
