@@ -38,7 +38,7 @@ class Access:
         return request.headers.get(hdrs.ORIGIN, "").lower() in self.origins
 
     def _refuse_other_pages(self, request: web.Request) -> None:
-        """A page's request carries its Origin, or after DNS rebinding its own name as the Host."""
+        """A browser sends the page's Origin. After DNS rebinding, the Host gives the page away."""
         host = _HOST.fullmatch(request.headers.get(hdrs.HOST, "").lower())
         if not host or host["name"] not in _LOOPBACK_NAMES:
             message = "The Host is not this machine. Use 127.0.0.1 or localhost."

@@ -36,7 +36,7 @@ class Served:
     flags: Mapping[str, Any] = field(default_factory=dict)  # sampling values given to `serve`
 
     def sampling_for(self, thinking: bool | None, asked: Mapping[str, Any]) -> Sampling:
-        """Whoever names their own sampling gets no penalty that they did not ask for."""
+        """A model's recommended penalties suit its own sampling, so naming any value drops them."""
         usual = (thinking is not False and self.thinking_sampling) or self.sampling
         named = {**self.flags, **asked}
         return replace(usual, **(_NO_PENALTIES if named.keys() - {"seed"} else {}) | named)
@@ -74,6 +74,7 @@ class ApiRequest:
             max_tokens=None if limit == NO_LIMIT else min(limit, _ENOUGH_TOKENS),
             stop=tuple(self.stop),
             ignore_eos=served.ignore_eos,
+            remember=False,  # another program's text must leave no trace on disk
             schema=None if self.schema is None else json.dumps(self.schema),
             required_tools=tuple(tool.name for tool in callable_tools if is_required),
             parallel_calls=choice.parallel,
@@ -113,7 +114,7 @@ def as_turns(messages: Iterable[Message], param: str) -> tuple[Message, ...]:
 
 
 def image_of(media_type: str, encoded: str) -> Image:
-    """Every picture that reaches the API is decoded here. Raises ValueError."""
+    """Raises ValueError unless it is a picture's type and valid base 64."""
     if not media_type.startswith("image/"):
         raise ValueError(f"{media_type!r:.40} is not a type of picture")
     try:

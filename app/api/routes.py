@@ -82,7 +82,7 @@ class Routes:
 
     @contextmanager
     def _submitted(self, job: Job, with_deltas: bool) -> Iterator[tuple[int, Inbox]]:
-        """The worker never waits for a reader: what is not read yet piles up in the inbox."""
+        """The inbox has no limit, so that a slow client cannot hold up the other replies."""
         loop, inbox = asyncio.get_running_loop(), Inbox()
 
         def hear(event: Event) -> None:  # on the worker's thread

@@ -23,7 +23,8 @@ _USUAL_FOLDERS = ("~/.local/bin", "/opt/homebrew/bin", "/usr/local/bin")
 _STDERR_BYTES = 16_384
 _QUOTED_LINES, _QUOTED_CHARS = 4, 400
 
-# Runs the server beside a watchdog, in the process group that the mcp package makes for it. Their
+# A server may outlive its client: https://github.com/modelcontextprotocol/python-sdk/issues/2231
+# So it runs beside a watchdog, in the process group that the mcp package makes for it. Their
 # stderr is a socket whose other end only the app holds, so reading it ends when the app does,
 # even by SIGKILL. `cat` fails and is tried again if the server has made the socket non-blocking.
 _WATCHDOG = """

@@ -44,7 +44,7 @@ class Generating:
 
 @dataclass(frozen=True, eq=False)
 class Asking:
-    """Whether a call may run. Nothing but `done` can say that it may."""
+    """Asks the user whether a call may run. It runs only if `done` is set to True."""
 
     call: ToolCall
     tool: ServerTool

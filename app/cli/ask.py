@@ -75,7 +75,8 @@ def command(
                 f"--model {model_that_sees([])[0].short_name}."
             )
         thinking = model_defaults(engine.spec.target).thinking
-        job = replace(flags.generate(Prompt(tuple(messages), thinking)), schema=schema)
+        job = flags.generate(Prompt(tuple(messages), thinking))
+        job = replace(job, schema=schema, remember=engine.settings.remember_text)
         turn = Turn(job, tools, engine.info.context_limit)
         _run(turn, engine.worker, output, status)
     if not as_json:

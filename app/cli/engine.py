@@ -35,11 +35,13 @@ class Engine:
     worker: Worker
     spec: ModelSpec
     info: events.ModelInfo
+    settings: Settings
 
 
 @contextmanager
 def loaded_engine(flags: EngineFlags, status: Status) -> Iterator[Engine]:
-    spec = _spec(flags, status)
+    settings = replace(SettingsFile().load(status.notice) or Settings(), kernels=flags.kernels)
+    spec = _spec(flags, settings, status)
     worker = Worker()
     try:
         worker.set_speculation(flags.speculation())
@@ -48,7 +50,7 @@ def loaded_engine(flags: EngineFlags, status: Status) -> Iterator[Engine]:
         for problem in loaded.model.problems:
             override = " --ignore-self-check uses it anyway." * events.can_be_overridden(problem)
             status.notice(wording.problem(problem) + override)
-        yield Engine(worker, spec, loaded.model)
+        yield Engine(worker, spec, loaded.model, settings)
     finally:
         status.clear()
         worker.close()
@@ -91,8 +93,7 @@ def notices_of(resolved: Resolved) -> list[str]:
     return notices
 
 
-def _spec(flags: EngineFlags, status: Status) -> ModelSpec:
-    settings = replace(SettingsFile().load(status.notice) or Settings(), kernels=flags.kernels)
+def _spec(flags: EngineFlags, settings: Settings, status: Status) -> ModelSpec:
     model, drafter = flags.model or settings.model, flags.drafter
     model = model or default_model(settings.model_folders)
     _download_if_missing(model, settings, status, named=bool(flags.model))

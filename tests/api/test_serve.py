@@ -14,9 +14,9 @@ from tests.api.harness import HELLO, PATIENCE
 MAIN = "from app.cli.main import main; main()"
 
 
-def test_it_serves_with_its_flags_until_interrupted(dense_model):
+def test_it_serves_with_its_flags_until_interrupted_and_saves_no_text(dense_model, home):
     flags = ["--model", str(dense_model.path), "--bits", "none", "--port", "0", "--api-key", "k"]
-    flags += ["--allow-origin", "app://one", "--allow-origin", "app://two"]
+    flags += ["--allow-origin", "app://one", "--allow-origin", "app://two", "--rows", "4"]
     command = [sys.executable, "-c", MAIN, "serve", *flags, "--max-tokens", "4", "--ignore-eos"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes) as process:
@@ -31,6 +31,7 @@ def test_it_serves_with_its_flags_until_interrupted(dense_model):
             process.send_signal(signal.SIGINT)
         _, errors = process.communicate(timeout=PATIENCE)
     assert process.returncode == 0
+    assert not any(home.glob("recycling/*.kfm"))
     assert errors.splitlines()[-1] == f"Serving {model.id}. Press Ctrl-C to stop."
 
 

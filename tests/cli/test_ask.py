@@ -6,6 +6,7 @@ import pytest
 
 from app import __version__
 from app.cli.main import run
+from app.settings import Settings, SettingsFile
 from tests.chats.attachments.samples import FILES
 from tests.engine.tiny_models import write_tiny_model
 from tests.engine.vision.tiny import noise, write_smolvlm
@@ -47,6 +48,13 @@ def test_a_reply_in_which_kflash_does_not_speculate_says_so(ask):
     assert json.loads(out)["plain_reason"] == "fixed"
     assert "KFlash is not speculating: the tree is fixed at one row." in err
     assert "not speculating" not in ask("hi", "--kflash", "off")[2]
+
+
+@pytest.mark.parametrize("remember", [True, False])
+def test_what_recycling_learns_is_saved_only_if_the_settings_allow(ask, home, remember):
+    SettingsFile().store(Settings(remember_text=remember))
+    assert ask("hi", "--rows", "4")[0] == 0
+    assert any(home.glob("recycling/*.kfm")) == remember
 
 
 def test_stdout_holds_only_the_reply_and_stdin_is_the_same_prompt(ask, monkeypatch):

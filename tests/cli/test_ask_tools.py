@@ -3,14 +3,15 @@
 import json
 from contextlib import nullcontext
 from pathlib import Path
-from types import SimpleNamespace
 
 import jsonschema
 import pytest
 
+from app.cli.engine import Engine
 from app.cli.main import run
 from app.engine.options import Checkpoint, ModelSpec
 from app.messages import ToolResult
+from app.settings import Settings
 from tests.assistant.plain import Plain
 from tests.engine.tiny_models import write_tiny_model
 from tests.ui.window.scripted_worker import ScriptedWorker
@@ -52,7 +53,7 @@ def ask(plain, tmp_path, monkeypatch, capsys):
         return status, *capsys.readouterr()
 
     ask.model = model = Model()
-    engine = SimpleNamespace(worker=model, info=model.info, spec=ModelSpec(Checkpoint("m", Path())))
+    engine = Engine(model, ModelSpec(Checkpoint("m", Path())), model.info, Settings())
     monkeypatch.setattr("app.cli.ask.loaded_engine", lambda flags, status: nullcontext(engine))
     return ask
 

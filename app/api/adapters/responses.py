@@ -264,7 +264,8 @@ class _ResponseWriter(Writer):
         yield self._event(status, response=self._response | ending)
 
     def failure(self, error: ApiError) -> Json:
-        # The format puts the error's fields at the top, and the openai client looks under "error".
+        # The format puts the error's fields at the top, and the openai client looks under "error":
+        # https://github.com/openai/openai-python/issues/2487
         body = error.for_openai()
         event: Json = body["error"] | body
         return event | {"type": "error", "sequence_number": next(self._numbers)}

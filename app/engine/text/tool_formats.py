@@ -198,7 +198,10 @@ def _argument_types(tool: Tool) -> dict[str, set[str]]:
 
 
 def _for_parser(name: str, types: dict[str, set[str]]) -> Json:
-    """mlx-lm's parsers know neither anyOf nor $ref. They read any JSON where told "object"."""
+    """mlx-lm's parsers know neither anyOf nor $ref. They read any JSON where told "object".
+
+    https://github.com/ml-explore/mlx-lm/issues/1907
+    """
     properties = {
         key: {"type": "string" if "string" in each else "object"} for key, each in types.items()
     }
