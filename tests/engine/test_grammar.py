@@ -76,7 +76,7 @@ def answer(reply):
 
 
 @settings(max_examples=25)
-@given(schemas, st.data())
+@given(schemas | st.just({"type": "object"}), st.data())
 def test_each_rows_mask_is_a_fresh_matchers(words, schema, data):
     grammar = schema_grammar(json.dumps(schema))
     masks, written, paths = Masks(words, grammar), [], [()]
@@ -118,6 +118,21 @@ def test_forced_tokens_are_certain_guesses_and_no_illegal_guess_takes_a_row(mode
             paths.append([*paths[node.parent], node.token])
             assert matcher.validate_tokens(paths[-1]) == len(paths[-1])
         matcher.consume_tokens(list(each.tokens))
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "is_allowed"),
+    [
+        ({"type": "object"}, '{\n  "name": "a",\n  "b": [1, 2]\n}', True),
+        ({"type": "array", "items": {"type": "object"}}, '[\n  {\n    "name"', True),
+        ({"type": "object"}, "{\n\n", False),
+        ({"type": "object"}, "{\n" + " " * 50, False),
+        (PERSON, "{\n", False),
+    ],
+)
+def test_a_model_may_indent_only_where_any_key_can_come_first(words, schema, text, is_allowed):
+    matcher, tokens = LLMatcher(words, schema_grammar(json.dumps(schema))), list(text.encode())
+    assert (matcher.validate_tokens(tokens) == len(tokens)) == is_allowed
 
 
 @pytest.mark.parametrize("cut", [{"max_tokens": 5}, {"stop": ("is_",)}])

@@ -1,14 +1,18 @@
 """From a JSON schema to a grammar, or to a refusal that names the keyword. Imports no MLX."""
 
 import json
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 from app.errors import UserError
 from app.i18n import _
 
 MAX_SCHEMA_CHARS = 100_000
 # Fixed spacing about doubles the share of tokens that are forced, and rules out endless newlines.
-_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+_FIXED_SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+_FREE_SPACING = {"whitespace_pattern": r" |\n[ \t]{0,40}"}
+_LIMITS_FIRST_KEY = {"required", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"}
 
 
 def check_schema(schema: str) -> None:
@@ -19,7 +23,10 @@ def check_schema(schema: str) -> None:
 @lru_cache(maxsize=32)
 def schema_grammar(schema: str) -> str:
     """In llguidance's Lark."""
-    return f"start: {json_rule(schema)}"
+    rule, parsed = json_rule(schema), json.loads(schema)
+    # A model that wants to indent writes a lone "{". If it may not, and any key may follow, it
+    # writes a junk key such as "". So it keeps its own spacing there, where little is forced.
+    return f"start: {_rule(parsed, _FREE_SPACING) if _begins_with_any_key(parsed) else rule}"
 
 
 def json_rule(schema: str) -> str:
@@ -36,7 +43,7 @@ def json_rule(schema: str) -> str:
             text = _("The schema must be a JSON object, such as {example}.")
             raise UserError(text.format(example='{"type": "object"}'))
         validators.validator_for(parsed, Draft202012Validator).check_schema(parsed)
-        rule = f"%json {json.dumps(parsed | {'x-guidance': _STYLE}, allow_nan=False)}"
+        rule = _rule(parsed, _FIXED_SPACING)
     except RecursionError as error:
         raise UserError(_("The schema is nested too deeply. Flatten it.")) from error
     except ValueError as error:
@@ -51,6 +58,20 @@ def json_rule(schema: str) -> str:
         text = _("This schema cannot be enforced: {cause}. Remove or change that part.")
         raise UserError(text.format(cause=cause))
     return rule
+
+
+def _rule(schema: dict[str, Any], spacing: Mapping[str, object]) -> str:
+    return f"%json {json.dumps(schema | {'x-guidance': spacing}, allow_nan=False)}"
+
+
+def _begins_with_any_key(schema: dict[str, Any]) -> bool:
+    if schema.get("type") == "array":
+        return isinstance(items := schema.get("items", {}), dict) and _begins_with_any_key(items)
+    return (
+        schema.get("type", "object") == "object"
+        and schema.get("additionalProperties") is not False
+        and not any(map(schema.get, _LIMITS_FIRST_KEY))
+    )
 
 
 def _cause(report: str) -> str:
