@@ -6,6 +6,8 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QWidget
 
+from app.i18n import _
+
 Paths = Callable[[list[Path]], object]
 
 
@@ -34,5 +36,8 @@ def choose_destination(
 
 def _open(dialog: QFileDialog, then: Paths) -> None:
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    # Qt's Chinese catalogue lacks these two. A system's own dialog ignores them.
+    dialog.setLabelText(QFileDialog.DialogLabel.LookIn, _("&Look in:"))
+    dialog.setLabelText(QFileDialog.DialogLabel.FileType, _("Files of &type:"))
     dialog.filesSelected.connect(lambda names: then([Path(name) for name in names]))
     dialog.open()
