@@ -18,6 +18,7 @@ IMPORTED_CHAT_VALUES = 10_000_000
 IMPORT_SKIPPED_DEPTH = 100_000  # nesting up to which one chat can still be skipped
 TITLE_CHARS = 500
 QUERY_CHARS = 200
+LAST_SECOND = 32_503_680_000  # of a stored time: the year 3000
 
 
 def check_message(text: str, attachments: int = 0) -> None:

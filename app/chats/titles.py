@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 WIDEST = 48
 WIDEST_FROM_MODEL = 60
+MOST_WORDS_FROM_MODEL = 7  # it is asked for five; a longer one is usually the start of an answer
 FITS_SIDEBAR = 30  # a whole message this short is its own title
 _READ_AT_EACH_END = 300  # characters of a long message: a request comes first or last
 
@@ -125,7 +126,8 @@ def usable(written: str, message: str) -> str:
     words, known = _stems(title), set(_stems(message))
     is_grounded = 5 * sum(word in known for word in words) >= 2 * len(words)
     is_sound = "\ufffd" not in title and 3 * len(set(words)) > 2 * len(words)  # not going round
-    return title if is_grounded and is_sound and _width(title) <= WIDEST_FROM_MODEL else ""
+    is_short = _width(title) <= WIDEST_FROM_MODEL and len(title.split()) <= MOST_WORDS_FROM_MODEL
+    return title if is_grounded and is_sound and is_short else ""
 
 
 def _prompt(text: str) -> Prompt:

@@ -280,3 +280,14 @@ def test_an_older_open_webui_file_is_the_chat_itself(read):
     turns = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
     branch = read([{"title": "Old", "models": ["llama"], "messages": turns}])
     assert [each.text for each in branch] == ["Hi", "Hello"]
+
+
+@pytest.mark.parametrize("sample", [chatgpt_chat, claude_chat, lm_studio_chat, open_webui_chat])
+def test_a_role_or_a_type_in_another_case_costs_no_message(sample, store, other_store, tmp_path):
+    keyword = r'"(role|sender)": "\w+"|"type": "contentBlock"|"name": "artifacts"'
+    usual = json.dumps([sample()])
+    shouted = re.sub(keyword, lambda m: re.sub(r'\w+"$', lambda v: v[0].upper(), m[0]), usual)
+    assert shouted != usual
+    import_files(store, [write_json(tmp_path / "a.json", json.loads(usual))])
+    import_files(other_store, [write_json(tmp_path / "b.json", json.loads(shouted))])
+    assert store.branch(1) and exported(other_store) == exported(store)

@@ -53,6 +53,7 @@ def test_any_message_gets_a_short_title_of_one_line(pieces):
         ("Dice dice dice dice", ""),
         ("When rolling two dice the probability of that roll is thirty-five in thirty-six", ""),
         ("骰子\ufffd", ""),
+        ("The probability of rolling 3 is 1 in 18", ""),
         ("", ""),
     ],
 )

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any, get_args
 
+from app.chats.limits import LAST_SECOND
 from app.chats.records import ChatOptions, Reply
 from app.chats.store import checksums, rows, schema, search
 from app.chats.store.database import RowDamagedError
@@ -14,8 +15,6 @@ from app.chats.text import well_formed
 from app.messages import File
 from app.stored import BAD_CONTENT
 from app.words import as_words
-
-LAST_SECOND = 32_503_680_000  # the year 3000
 
 log = logging.getLogger(__name__)
 

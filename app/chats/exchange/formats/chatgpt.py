@@ -16,6 +16,7 @@ from app.chats.exchange.formats.fields import (
     as_dicts,
     as_id,
     as_json,
+    as_keyword,
     as_list,
     as_number,
     as_text,
@@ -126,7 +127,7 @@ def _parents(nodes: dict[str, Json]) -> dict[str, str | None]:
 def _role(source: Json) -> str:
     """Empty for a node that ChatGPT hides."""
     hidden = as_dict(source.get("metadata")).get("is_visually_hidden_from_conversation") is True
-    return "" if hidden else as_text(as_dict(source.get("author")).get("role"))
+    return "" if hidden else as_keyword(as_dict(source.get("author")).get("role"))
 
 
 def _said(source: Json, for_picture: str = "") -> str:

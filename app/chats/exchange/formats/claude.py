@@ -11,6 +11,7 @@ from app.chats.exchange.formats.fields import (
     as_dict,
     as_dicts,
     as_id,
+    as_keyword,
     as_number,
     as_text,
     as_time,
@@ -42,7 +43,7 @@ def parse(item: Json, media: Media) -> PortableChat:
     for place, source in enumerate(as_dicts(item.get("chat_messages"))):
         blocks = as_dicts(source.get("content")) or [{"text": source.get("text")}]
         attached = _attachments(source, media)
-        if source.get("sender") == "assistant":
+        if as_keyword(source.get("sender")) == "assistant":
             parts = _reply(blocks, artifacts, media)
             message = Message("assistant", building.reply_parts([*parts, *attached]))
         else:
@@ -94,7 +95,7 @@ def _reply(blocks: list[Json], artifacts: dict[str, Json], media: Media) -> Iter
     calls = {
         place: as_dict(block.get("input"))
         for place, block in enumerate(blocks)
-        if (block.get("type"), block.get("name")) == ("tool_use", "artifacts")
+        if (block.get("type"), as_keyword(block.get("name"))) == ("tool_use", "artifacts")
     }
     last = {as_id(call.get("id")): place for place, call in calls.items()}
     for place, block in enumerate(blocks):
@@ -104,7 +105,7 @@ def _reply(blocks: list[Json], artifacts: dict[str, Json], media: Media) -> Iter
             media.count_revision(artifacts[key].get("content", ""))
             if last[key] == place:
                 yield _artifact(artifacts[key])
-        elif block.get("name") != "artifacts":
+        elif as_keyword(block.get("name")) != "artifacts":
             yield from _parts(block)
 
 

@@ -2,15 +2,15 @@
 
 import hashlib
 import json
+import unicodedata
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from app.chats.limits import LAST_SECOND
 from app.chats.text import well_formed
 
 Json = dict[str, Any]
-
-LAST_SECOND = 32_503_680_000  # the year 3000
 
 
 def as_dict(value: object) -> Json:
@@ -34,6 +34,11 @@ def as_json(value: object) -> object:
 
 def as_text(value: object) -> str:
     return well_formed(value) if isinstance(value, str) else ""
+
+
+def as_keyword(value: object) -> str:
+    """A role or a type, in lower case. One that is not recognised would cost its message."""
+    return unicodedata.normalize("NFKC", as_text(value)).casefold().strip(" .")
 
 
 def as_id(value: object) -> str:

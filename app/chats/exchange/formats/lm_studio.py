@@ -13,6 +13,7 @@ from app.chats.exchange.formats.fields import (
     as_dicts,
     as_id,
     as_json,
+    as_keyword,
     as_list,
     as_number,
     as_text,
@@ -54,7 +55,7 @@ def parse(item: Json, media: Media) -> PortableChat:
         identified = _selected(ids, place) or identified
         if shown := _selected(read, place):
             leaf, written = shown.id, shown.created
-        elif versions and versions[-1].get("role") == "system" and not options.system_prompt:
+        elif versions and _role(versions[-1]) == "system" and not options.system_prompt:
             options = replace(options, system_prompt=_plain(versions[-1]) or None)
     asked, answered = map(as_time, map(item.get, ("userLastMessagedAt", "assistantLastMessagedAt")))
     last_question = max((n for n, each in enumerate(messages) if each.role == "user"), default=None)
@@ -105,10 +106,10 @@ def _message(
     blocks = _blocks(version)
     items = [item for block in blocks for item in as_dicts(block.get("content"))]
     attached = [_attachment(item, media) for item in items if item.get("type") == "file"]
-    if version.get("role") == "user":
+    if _role(version) == "user":
         text = "\n\n".join(filter(None, map(_text, blocks)))
         message = Message.of("user", text if text.strip() else "", attached)
-    elif version.get("role") == "assistant":
+    elif _role(version) == "assistant":
         parts = [part for block in blocks for part in _parts(block)]
         message = Message("assistant", building.reply_parts([*parts, *attached]))
     else:
@@ -122,9 +123,13 @@ def _message(
     return read if read.parts else None
 
 
+def _role(version: Json) -> str:
+    return as_keyword(version.get("role"))
+
+
 def _blocks(version: Json) -> list[Json]:
     steps = as_dicts(version.get("steps"))
-    return [step for step in steps if step.get("type") == "contentBlock"] or [version]
+    return [step for step in steps if as_keyword(step.get("type")) == "contentblock"] or [version]
 
 
 def _is_thought(block: Json) -> bool:
@@ -163,7 +168,7 @@ def _attachment(item: Json, media: Media) -> Attachment:
 # LM Studio gives no ids, so they are made from the text. These two must never change, or a chat
 # that an earlier release imported would be imported a second time.
 def _identity(version: Json, parent: str | None) -> str | None:
-    role, text = version.get("role"), _plain(version)
+    role, text = _role(version), _plain(version)
     return (
         fingerprint(parent, role, text) if role in ("user", "assistant") and text.strip() else None
     )

@@ -7,7 +7,8 @@ from typing import IO, Annotated, Literal
 
 from pydantic import ConfigDict, Field, ValidationError, with_config
 
-from app.chats.exchange.formats.fields import LAST_SECOND, Json, as_number
+from app.chats.exchange.formats.fields import Json, as_number
+from app.chats.limits import LAST_SECOND
 from app.chats.records import ChatOptions, Draft, PortableChat, PortableMessage, Reply
 from app.chats.store.rows import adapter
 from app.chats.text import well_formed

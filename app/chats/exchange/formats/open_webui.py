@@ -13,6 +13,7 @@ from app.chats.exchange.formats.fields import (
     as_dicts,
     as_id,
     as_json,
+    as_keyword,
     as_text,
     as_time,
     fingerprint,
@@ -70,9 +71,9 @@ def parse(item: Json, media: Media) -> PortableChat:
 
 
 def _message(key: str, source: Json, created: float, media: Media) -> PortableMessage:
-    text = as_text(source.get("content"))
+    text, role = as_text(source.get("content")), as_keyword(source.get("role"))
     attached = [_attachment(each, media) for each in as_dicts(source.get("files"))]
-    message = Message.of("user", text, attached) if source.get("role") == "user" else None
+    message = Message.of("user", text, attached) if role == "user" else None
     error = as_text(as_dict(source.get("error")).get("content"))
     reply = Reply(
         as_text(source.get("modelName") or source.get("model")),
@@ -80,7 +81,7 @@ def _message(key: str, source: Json, created: float, media: Media) -> PortableMe
         error,
     )
     parts: tuple[Part, ...] = message.parts if message else ()
-    if source.get("role") == "assistant":
+    if role == "assistant":
         written = _from_text(text) if text else _from_output(as_dicts(source.get("output")))
         parts = building.reply_parts([*written, Text(_sources(source)), *attached])
         parts = parts or ((Text(""),) if error else ())
