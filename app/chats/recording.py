@@ -49,7 +49,7 @@ _TIMES = ("plain_ms", "draft_ms", "verify_ms", "commit_ms", "wait_ms")
 _NOT_EXPORTED = ("wait_ms", "recorded_reason", "deltas")
 
 
-class Figures:
+class RoundFigures:
     """One value a round in each column, for whatever draws the whole reply."""
 
     def __init__(self) -> None:
@@ -88,7 +88,7 @@ class Recording:
         self.live = False
         self.prefill: Prefill | None = None  # set until the first round after it
         self.reused_tokens = 0
-        self.figures = Figures()
+        self.figures = RoundFigures()
         self.totals = Totals()
         self._stored_speed = 0.0
         self._blocks: list[_Block] = []

@@ -10,7 +10,7 @@ from pypdfium2 import raw
 
 from app.chats import limits
 from app.chats.attachments import refusals
-from app.chats.attachments.pdf_tables import Box, with_tables
+from app.chats.attachments.pdf_tables import CharBox, with_tables
 from app.chats.text import one_line, well_formed
 from app.i18n import _, ngettext
 from app.messages import File
@@ -60,9 +60,9 @@ def _page_text(pdf: pdfium.PdfDocument, page: pdfium.PdfPage) -> str:
     layer = page.get_textpage()
     rectangle = raw.FS_RECTF()
 
-    def box_of(index: int) -> Box:
+    def box_of(index: int) -> CharBox:
         raw.FPDFText_GetLooseCharBox(layer.raw, index, rectangle)
-        return Box(rectangle.left, rectangle.right, rectangle.bottom, rectangle.top)
+        return CharBox(rectangle.left, rectangle.right, rectangle.bottom, rectangle.top)
 
     body = with_tables(_characters(layer), box_of)
     body = _LINE_END_HYPHEN.sub(lambda end: end[1] if end[1].islower() else f"-{end[1]}", body)

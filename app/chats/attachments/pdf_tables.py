@@ -15,7 +15,7 @@ _BREAK = re.compile(r"[\r\n]+")
 _WORD = re.compile(r"\S+")
 
 
-class Box(NamedTuple):
+class CharBox(NamedTuple):
     left: float
     right: float
     bottom: float
@@ -31,7 +31,7 @@ class _Cell(NamedTuple):
 _Column = tuple[float, float]  # left and right
 
 
-def with_tables(text: str, box_of: Callable[[int], Box]) -> str:
+def with_tables(text: str, box_of: Callable[[int], CharBox]) -> str:
     """`box_of` gives the place on the page of the character at an index of `text`."""
     spans = _lines(text, box_of)
     rows = [_cells(_WORD.finditer(text, *span), box_of) for span in spans]
@@ -49,7 +49,7 @@ def with_tables(text: str, box_of: Callable[[int], Box]) -> str:
     return "\n".join(lines)
 
 
-def _lines(text: str, box_of: Callable[[int], Box]) -> list[tuple[int, int]]:
+def _lines(text: str, box_of: Callable[[int], CharBox]) -> list[tuple[int, int]]:
     """Where each begins and ends. PDFium can break a row before a cell of one character."""
     spans: list[tuple[int, int]] = []
     for line in _LINE.finditer(text):
@@ -62,7 +62,7 @@ def _lines(text: str, box_of: Callable[[int], Box]) -> list[tuple[int, int]]:
     return spans
 
 
-def _cells(words: Iterable[re.Match[str]], box_of: Callable[[int], Box]) -> list[_Cell]:
+def _cells(words: Iterable[re.Match[str]], box_of: Callable[[int], CharBox]) -> list[_Cell]:
     cells: list[_Cell] = []
     for word in words:
         first, right = box_of(word.start()), box_of(word.end() - 1).right

@@ -15,7 +15,7 @@ from app.errors import UserError
 from app.i18n import _
 from app.messages import Attachment, File
 
-Kind = Literal["pdf", "office", "notebook", "picture", "text"]
+FileKind = Literal["pdf", "office", "notebook", "picture", "text"]
 
 # Text up to this size is decoded in a few milliseconds, less than a process takes to start.
 _SMALL_TEXT_BYTES = 1_000_000
@@ -75,7 +75,7 @@ def _as_text(name: str, data: bytes) -> File:
     return File(name, decoded.text, decoded.notices)
 
 
-def _kind(name: str, data: bytes) -> Kind:
+def _kind(name: str, data: bytes) -> FileKind:
     """By content first: many programs save text or HTML under a name such as report.xls."""
     suffix = Path(name).suffix.lower()
     if _PDF.match(data) or (suffix == ".pdf" and b"%PDF-" in data[:1024]):

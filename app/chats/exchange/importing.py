@@ -68,7 +68,7 @@ def import_files(
 
 class _Import:
     def __init__(self, store: ChatStore, report: Report) -> None:
-        self.outcomes: Counter[transfer.Outcome] = Counter()
+        self.outcomes: Counter[transfer.MergeOutcome] = Counter()
         self.skipped: list[str] = []
         self.failed: list[str] = []
         self._store = store
@@ -94,7 +94,7 @@ class _Import:
                 self._report(Stage("importing"), min(1.0, start + stream.bytes_read * per_byte))
 
     @once_more
-    def _merge(self, batch: list[PortableChat]) -> list[transfer.Outcome]:
+    def _merge(self, batch: list[PortableChat]) -> list[transfer.MergeOutcome]:
         with self._store.database.writing() as db:
             return [transfer.merge(db, chat) for chat in batch]
 

@@ -25,9 +25,9 @@ from app.chats.store import checksums, rows, search, transfer
 from app.chats.store.backups import BackupThread, backup_of, refresh_backup
 from app.chats.store.branches import Branches
 from app.chats.store.database import StoreError, is_small, once_more, retried
-from app.chats.store.folders import Folders
+from app.chats.store.folders import StoredFolders
 from app.chats.store.opening import opened
-from app.chats.store.presets import Presets
+from app.chats.store.presets import StoredPresets
 from app.chats.store.replies import ReplyWriter
 from app.chats.titles import key_phrase
 from app.errors import UserError
@@ -50,7 +50,7 @@ class ChatStore:
         self._live: set[int] = set()
         self._deleted: set[int] = set()
         self._deleted_messages: set[int] = set()
-        self.folders, self.presets = Folders(self.database), Presets(self.database)
+        self.folders, self.presets = StoredFolders(self.database), StoredPresets(self.database)
         with suppress(StoreError), self.database.writing(wait=False) as db:
             rows.join_tails(db)
 

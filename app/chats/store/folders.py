@@ -13,7 +13,7 @@ from app.i18n import _
 
 
 @retried
-class Folders:
+class StoredFolders:
     def __init__(self, database: Database) -> None:
         self._database = database
 

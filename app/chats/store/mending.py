@@ -20,7 +20,7 @@ from app.chats.store.checksums import (
     total_of,
 )
 from app.chats.store.rows import NEW_CHAT
-from app.chats.store.salvage import Row, Salvage
+from app.chats.store.salvage import Salvage, SalvagedRow
 from app.chats.text import well_formed
 from app.chats.titles import shortened
 from app.i18n import _, ngettext
@@ -149,7 +149,7 @@ class Mending:
             left = remains.get(key) or moved.get(entry.checksum) or self._store.row(table, key)
             self._replace(table, key, entry, left or {}, is_certain=listed.get(key) == entry)
 
-    def _survey(self, table: Table) -> tuple[dict[int, LedgerEntry], dict[int, Row]]:
+    def _survey(self, table: Table) -> tuple[dict[int, LedgerEntry], dict[int, SalvagedRow]]:
         """The sound rows, and what remains of the others."""
         store, found, remains = self._store, {}, {}
         # Version 1 has no checksums. Where it shows damage, the backup settles what is right.
@@ -164,7 +164,7 @@ class Mending:
         return found, remains
 
     def _wanted(
-        self, table: Table, found: dict[int, LedgerEntry], remains: dict[int, Row]
+        self, table: Table, found: dict[int, LedgerEntry], remains: dict[int, SalvagedRow]
     ) -> dict[int, LedgerEntry]:
         """The rows, the ledger and the total are three witnesses. Two that agree are believed."""
         total = self._store.total(table)
@@ -192,7 +192,7 @@ class Mending:
         return unsound | backed_up | listed | found
 
     def _replace(
-        self, table: Table, key: int, entry: LedgerEntry, left: Row, is_certain: bool
+        self, table: Table, key: int, entry: LedgerEntry, left: SalvagedRow, is_certain: bool
     ) -> None:
         """`is_certain`: the entry is the ledger's, so it describes the row's last state."""
         older = self._older(table, key)
@@ -221,7 +221,9 @@ class Mending:
             self._report.names[table, key] = well_formed(str((row or left).get("name") or "?"))
         self._note(table, key, entry.owner, fate)
 
-    def _stand_in(self, table: Table, left: Row, older: Row, identity: Row) -> tuple[Row, Fate]:
+    def _stand_in(
+        self, table: Table, left: SalvagedRow, older: SalvagedRow, identity: SalvagedRow
+    ) -> tuple[SalvagedRow, Fate]:
         """The valid values that remain, then the backup's, then defaults."""
         contradicted = _contradicted(left, older)
         invalid = {name for name, value in left.items() if not checks.is_valid(name, value)}
@@ -238,9 +240,9 @@ class Mending:
         row |= {"deleted": None} | ({"earlier_leaves": None} if table == "chats" else {})
         return row, "damaged" if left else "older" if older else "lost"
 
-    def _defaults(self, table: Table, identity: Row) -> Row:
+    def _defaults(self, table: Table, identity: SalvagedRow) -> SalvagedRow:
         now = time.time()
-        row: Row = {"uid": uuid.uuid4().hex, "created": now}
+        row: SalvagedRow = {"uid": uuid.uuid4().hex, "created": now}
         if table == "chats":
             options = rows.encode(ChatOptions())
             return row | {
@@ -257,7 +259,7 @@ class Mending:
             "text": _("This message was lost when the chat store was damaged."),
         }
 
-    def _with_readable_parts(self, row: Row) -> Row:
+    def _with_readable_parts(self, row: SalvagedRow) -> SalvagedRow:
         try:
             parts = layout.read_parts(self._db, row["chat"], row["text"], row.get("layout"))
             message = Message(row["role"], parts)
@@ -286,11 +288,11 @@ class Mending:
             query = "SELECT max(id) FROM messages WHERE chat = ?"
             checksums.update(db, "chats", chat, leaf=db.execute(query, (chat,)).fetchone()[0])
 
-    def _older(self, table: Table, key: int) -> Row:
+    def _older(self, table: Table, key: int) -> SalvagedRow:
         row = self._backup.row(table, key)
         return row if row and is_sound(row) else {}
 
-    def _owner(self, table: Table, key: int, left: Row) -> int:
+    def _owner(self, table: Table, key: int, left: SalvagedRow) -> int:
         owner = (self._older(table, key) or left).get(OWNERS.get(table, ""))
         return owner if isinstance(owner, int) else 0
 
@@ -302,7 +304,7 @@ class Mending:
     def _has(self, table: Table, key: int) -> bool:
         return bool(self._db.execute(f"SELECT 1 FROM {table} WHERE id = ?", (key,)).fetchone())
 
-    def _insert(self, table: Table, row: Row) -> bool:
+    def _insert(self, table: Table, row: SalvagedRow) -> bool:
         row = row | {"checksum": checksums.checksum(row)}
         names, marks = ", ".join(row), ", ".join("?" * len(row))
         query = f"INSERT OR IGNORE INTO {table} ({names}) VALUES ({marks})"
@@ -321,10 +323,10 @@ _OUTGROWN = """SELECT id FROM chats WHERE EXISTS (
     SELECT 1 FROM messages WHERE chat = chats.id AND parent = chats.leaf AND deleted IS NULL)"""
 
 
-def _as_written(left: Row, older: Row, checksum: int) -> Row:
+def _as_written(left: SalvagedRow, older: SalvagedRow, checksum: int) -> SalvagedRow:
     """The row that has this checksum: the backup's, or what remains with one value put right."""
 
-    def guesses() -> Iterator[Row]:
+    def guesses() -> Iterator[SalvagedRow]:
         yield from (older, left)
         for name in left:
             yield from (left | {name: older.get(name)}, left | {name: None})
@@ -332,7 +334,7 @@ def _as_written(left: Row, older: Row, checksum: int) -> Row:
     return next((row for row in guesses() if row and checksums.checksum(row) == checksum), {})
 
 
-def _contradicted(row: Row, older: Row) -> set[str]:
+def _contradicted(row: SalvagedRow, older: SalvagedRow) -> set[str]:
     """The values that differ from the backup's as damage would make them, and no edit."""
     different = {name for name in row.keys() & older.keys() if row[name] != older[name]}
     names = different.intersection(_NEVER_CHANGED)

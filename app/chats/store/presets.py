@@ -14,7 +14,7 @@ from app.i18n import _
 
 
 @retried
-class Presets:
+class StoredPresets:
     """A chat takes a copy of a preset, so changing the preset leaves earlier chats as they are."""
 
     def __init__(self, database: Database) -> None:

@@ -12,7 +12,7 @@ from app.chats.store.checksums import LedgerEntry, Table
 from app.chats.store.database import DamagedError, connect, explained
 from app.stored import BAD_CONTENT
 
-Row = dict[str, Any]
+SalvagedRow = dict[str, Any]
 
 HIGHEST_ID_TRIED = 2_000_000
 _SEARCHED: dict[Table, search.Index] = {"chats": "title_index", "messages": "message_index"}
@@ -41,7 +41,7 @@ class Salvage:
     def close(self) -> None:
         self._db.close()
 
-    def rows(self, table: Table) -> Iterator[tuple[int, Row]]:
+    def rows(self, table: Table) -> Iterator[tuple[int, SalvagedRow]]:
         """Sound or not. Past a bad page, the rest of a table is reached one key at a time."""
         if table not in self._columns:
             return
@@ -55,7 +55,7 @@ class Salvage:
                 if row := self.row(table, key):
                     yield key, row
 
-    def row(self, table: Table, key: int) -> Row | None:
+    def row(self, table: Table, key: int) -> SalvagedRow | None:
         found = self._all(f"SELECT * FROM {table} WHERE rowid = {key}")
         return self._as_row(table, key, found[0]) if found else None
 
@@ -87,13 +87,13 @@ class Salvage:
         """Taken from the app, since the names in the file may be damaged too."""
         return schema.columns(1 if self.is_version_1 else len(schema.MIGRATIONS))
 
-    def _as_row(self, table: Table, key: int, values: Any) -> Row:
+    def _as_row(self, table: Table, key: int, values: Any) -> SalvagedRow:
         row = dict(zip(self._columns[table], (key, *values[1:]), strict=False))
         return self._upgraded(table, row) if self.is_version_1 else row
 
-    def _upgraded(self, table: Table, old: Row) -> Row:
+    def _upgraded(self, table: Table, old: SalvagedRow) -> SalvagedRow:
         """As the upgrade would leave it, but with a checksum only if every value is valid."""
-        row: Row = dict.fromkeys(schema.columns(len(schema.MIGRATIONS))[table]) | old
+        row: SalvagedRow = dict.fromkeys(schema.columns(len(schema.MIGRATIONS))[table]) | old
         valid = all(checks.is_valid(name, value) for name, value in row.items())
         if table == "messages":
             files = row.pop("attachments", None)

@@ -8,7 +8,7 @@ from app.chats.store import checksums, folders, rows
 from app.chats.store.branches import Branches
 from app.chats.text import tidy_title
 
-Outcome = Literal["added", "updated", "unchanged"]
+MergeOutcome = Literal["added", "updated", "unchanged"]
 
 
 def chat_ids(db: sqlite3.Connection) -> list[int]:
@@ -49,7 +49,7 @@ def dump(db: sqlite3.Connection, chat: int) -> PortableChat:
     )
 
 
-def merge(db: sqlite3.Connection, chat: PortableChat) -> Outcome:
+def merge(db: sqlite3.Connection, chat: PortableChat) -> MergeOutcome:
     """Adds what the store lacks. What it already has, a new title included, stays."""
     known = db.execute("SELECT * FROM chats WHERE uid = ?", (chat.id,)).fetchone()
     target = known["id"] if known else rows.insert_chat(db, chat, _folder_for(db, chat))

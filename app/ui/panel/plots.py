@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QBrush, QColor, QMouseEvent, QPainter, QPen
 
-from app.chats.recording import Figures, Recording
+from app.chats.recording import Recording, RoundFigures
 from app.engine.events import Acceptance, Round
 from app.engine.options import MAX_ROWS
 from app.i18n import _
@@ -285,10 +285,10 @@ class Strip(Plot):
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.own, self.kept = self.add(Bars()), self.add(Bars())
         self.group = 1  # rounds a bar; it doubles whenever the reply outgrows the strip
-        self._figures = Figures()
+        self._figures = RoundFigures()
         self._shown: tuple[int, int | None] = 0, None
 
-    def show_rounds(self, figures: Figures, place: int | None) -> None:
+    def show_rounds(self, figures: RoundFigures, place: int | None) -> None:
         if figures is not self._figures or (len(figures.tokens), place) != self._shown:
             self._figures, self._shown = figures, (len(figures.tokens), place)
             self.redraw()
