@@ -121,6 +121,7 @@ class _ServerRows(QWidget):
             self._rows = {tool.name: self._add_row(tool.name, tool.description) for tool in tools}
         for name, (_widget, switch) in self._rows.items():
             switch.setChecked(bool(choice and name not in choice.without))
+        self._layout.activate()  # the chooser measures it next, before Qt would lay it out
 
     def _add_row(self, name: str, description: str) -> tuple[QWidget, Switch]:
         widget, label = QWidget(), ElidedLabel(name)

@@ -74,8 +74,10 @@ def test_from_adding_a_server_to_an_answer_through_its_tool(user, plain):
 
     user.click("Choose tools")
     chooser = user.window.findChild(ToolChooser)
-    user.click("Use plain", chooser)
-    user.click("Offer die", chooser)
+    for name in ("Use plain", "Offer die"):
+        switch = user.find(name, chooser)
+        user.until(lambda switch=switch: switch.visibleRegion().boundingRect() == switch.rect())
+        user.click(name, chooser)
     chooser.close()
     user.activate(user.window)
     first = user.ask("Sum?")
