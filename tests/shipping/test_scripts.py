@@ -165,6 +165,7 @@ cd "dist/KFlash Chat.app/Contents"
 echo "$MACOSX_DEPLOYMENT_TARGET" | sed s/26.0/_nax_/ >Frameworks/mlx/lib/mlx.metallib
 echo 'echo \\"kflash\\": true' >MacOS/kflash-chat
 chmod +x MacOS/kflash-chat
+touch Frameworks/{zh_CN.po,qtbase_zh_CN.qm}
 cd ../../../build/venv/bin
 echo 'echo 1.0' >python
 echo 'echo "MLX $MACOSX_DEPLOYMENT_TARGET, macOS $KFLASH_CHAT_OLDEST_MACOS" >>"$CALLS"' >pyinstaller
