@@ -18,6 +18,7 @@ from app.chats.exchange.exporting import export_to_file
 from app.chats.exchange.importing import import_files
 from app.chats.records import PortableChat, PortableMessage
 from app.chats.store import ChatStore, transfer
+from app.messages import Message, Text
 
 CHATS, MESSAGES_EACH = 10_000, 20
 COMMON = ["the", "of", "and", "to", "a", "in", "is", "that", "for", "it", "with", "this", "c"]
@@ -48,7 +49,7 @@ class Writer:
                 id=str(place),
                 parent=str(place - 1) if place else None,
                 role="assistant" if place % 2 else "user",
-                text=self.text(150 if place % 2 else 20),
+                parts=(Text(self.text(150 if place % 2 else 20)),),
                 created=when,
             )
             for place in range(length)
@@ -99,7 +100,7 @@ def at_scale(root: Path) -> None:
         print(f"read a 1,000-message chat: {median_ms(partial(store.branch, longest)):.1f} ms")
         chat = store.create_chat()
         reply = store.start_reply(chat, None, "model")
-        times = [median_ms(partial(reply.append, "ten chars "), 1) for _ in range(5000)]
+        times = [median_ms(partial(reply.append, [Text("ten chars ")]), 1) for _ in range(5000)]
         first, last = statistics.median(times[:500]), statistics.median(times[-500:])
         print(f"save a round: {first:.2f} ms at first, {last:.2f} ms at 50,000 characters")
         print(f"slowest of those saves: {max(times):.1f} ms")
@@ -148,7 +149,7 @@ def growth(root: Path, scale: int) -> None:
         report(f"export {chats:,} chats", partial(export_to_file, store, "json", root / "out.json"))
     text = ("Un café et une crème brûlée.\n" * size)[:size]
     with ChatStore(print, root / f"message-{scale}") as store:
-        saving = partial(store.add_message, store.create_chat(), None, "user", text)
+        saving = partial(store.add_message, store.create_chat(), None, Message.of("user", text))
         report(f"save a message of {size:,} characters", saving)
 
 
