@@ -1,4 +1,4 @@
-"""Slow work off the UI thread, with its result back on it."""
+"""Work that happens later: off the UI thread, with its result back on it, or after a pause."""
 
 import logging
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 from app import paths
 from app.errors import CancelledError, UserError
@@ -15,6 +15,13 @@ from app.i18n import _
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
+
+
+def delayed(owner: QObject, milliseconds: int, action: Callable[[], object]) -> QTimer:
+    """Runs the action once after a burst of changes: each `start()` puts it off again."""
+    timer = QTimer(owner, singleShot=True, interval=milliseconds)
+    timer.timeout.connect(action)
+    return timer
 
 
 def unexpected(error: BaseException) -> UserError:

@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 from app.engine.events import Event, FinalEvent
 from app.engine.jobs import Job
 from app.engine.worker import Worker
-from app.ui.timers import delayed
+from app.ui.background import delayed
 
 FRAME_MS = 16
 

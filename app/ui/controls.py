@@ -200,3 +200,17 @@ class Switch(QAbstractButton):
             if on:
                 tick = icons.pixmap("check", theme.accent, 12, self.devicePixelRatioF())
                 painter.drawPixmap(knob - QPointF(6, 6), tick)
+
+
+class Greeting(QWidget):
+    """The app's icon over a heading and one sentence."""
+
+    def __init__(self, heading: str, sentence: str) -> None:
+        super().__init__()
+        self.logo = QLabel()
+        self.logo.setPixmap(icons.app_icon().pixmap(QSize(64, 64), self.devicePixelRatioF()))
+        self.sentence = Label(sentence, "muted", wrap=True)
+        labels = self.logo, Label(heading, "display", wrap=True), self.sentence
+        for label in labels:
+            label.setAlignment(Qt.AlignmentFlag.AlignHCenter)
+        self.setLayout(column(*labels))

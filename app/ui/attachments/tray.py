@@ -16,7 +16,7 @@ from app.engine.events import Excerpt
 from app.errors import UserError
 from app.i18n import _
 from app.messages import Attachment, Image
-from app.ui import file_dialogs
+from app.ui import dialogs
 from app.ui.attachments.chips import GAP, Chip, Chips
 from app.ui.background import Background
 from app.ui.controls import IconButton, IconLabel, Label, row, styled
@@ -104,7 +104,7 @@ class AttachmentTray(QScrollArea):
         self._show()
 
     def choose_files(self) -> None:
-        file_dialogs.choose_files(self, _("Attach documents or pictures"), "", self.read_files)
+        dialogs.choose_files(self, _("Attach documents or pictures"), "", self.read_files)
 
     def read_files(self, files: Sequence[Path]) -> None:
         self._read([(file.name, partial(read_attachment, file)) for file in files])

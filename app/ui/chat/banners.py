@@ -5,10 +5,10 @@ from PySide6.QtGui import QAccessible, QAccessibleAnnouncementEvent
 from PySide6.QtWidgets import QFrame, QWidget
 
 from app.i18n import _
+from app.ui.background import delayed
 from app.ui.controls import IconButton, IconLabel, Label, button, column, row, styled
 from app.ui.state.notices import Note, Notices
 from app.ui.theme import Themes
-from app.ui.timers import delayed
 
 MOST_SHOWN = 3  # the newest; older ones come back as these are dismissed
 

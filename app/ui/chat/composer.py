@@ -1,5 +1,6 @@
 """Where a message is written: its text, files, thinking switch, context meter and Send."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from PySide6.QtCore import QEvent, QObject
@@ -9,40 +10,49 @@ from PySide6.QtWidgets import QFrame
 from app.i18n import _
 from app.messages import Image
 from app.ui.attachments.tray import AttachmentTray
+from app.ui.background import Background
 from app.ui.chat.editor import MessageEditor
 from app.ui.chat.meter import ContextMeter
 from app.ui.chat.sight import CannotSeeNote
 from app.ui.chat.thinking import ThinkingButton
 from app.ui.chat.tools import ToolsButton
 from app.ui.controls import STRETCH, IconButton, column, row, styled
-from app.ui.state.conversation import REMINDER_TOPIC
-from app.ui.state.notices import Note
-from app.ui.state.session import Session
+from app.ui.state.context import ContextUse
+from app.ui.state.conversation import REMINDER_TOPIC, Conversation
+from app.ui.state.notices import Note, Notices
+from app.ui.theme import Themes
 
 
 class Composer(QFrame):
-    def __init__(self, session: Session) -> None:
+    def __init__(
+        self,
+        themes: Themes,
+        conversation: Conversation,
+        context: ContextUse,
+        notices: Notices,
+        background: Background,
+        cannot_see: CannotSeeNote,
+        options: Sequence[ThinkingButton | ToolsButton],
+    ) -> None:
         super().__init__()
         styled(self, "composer")
-        self._session, self._conversation = session, session.conversation
-        themes = session.themes
+        self._conversation, self._context, self._notices = conversation, context, notices
         self.editor = MessageEditor(themes)
-        self.tray = AttachmentTray(themes, session.background)
-        self._cannot_see = CannotSeeNote(themes, session.model, session.library)
+        self.tray = AttachmentTray(themes, background)
+        self._cannot_see = cannot_see
         self._meter = ContextMeter(themes)
         self._attach = IconButton(themes, "attach", _("Attach files"))
-        self._think = ThinkingButton(themes, session.conversation, session.model, session.prompts)
         send = IconButton(themes, "arrow-up", _("Send"), colour="on_accent")
         self._send = styled(send, "primary")
         self._send.setFixedSize(32, 32)
-        tools = row(self._attach, self._think, STRETCH, self._meter, 6, self._send, spacing=4)
-        tools.insertWidget(2, ToolsButton(themes, session.conversation, session.tools, self))
-        parts = self.tray, self._cannot_see, self.editor, tools
+        buttons = row(self._attach, *options, STRETCH, self._meter, 6, self._send, spacing=4)
+        parts = self.tray, self._cannot_see, self.editor, buttons
         self.setLayout(column(*parts, spacing=6, margins=(12, 10, 10, 9)))
         self.setFocusProxy(self.editor)
         self._connect()
         self._show_draft()
-        self._think.refresh()
+        for option in options:
+            option.refresh()  # not sooner: shown with no parent, it would be a window
 
     def _connect(self) -> None:
         self.editor.installEventFilter(self)
@@ -58,8 +68,8 @@ class Composer(QFrame):
         self._conversation.opened.connect(self._show_draft)
         self._conversation.draft_changed.connect(self._show_draft)
         self._conversation.changed.connect(self._show_action)
-        self._session.model.changed.connect(self._show_action)
-        self._session.context.changed.connect(self._show_usage)
+        self._cannot_see.changed.connect(self._show_action)
+        self._context.changed.connect(self._show_usage)
 
     def choose_files(self) -> None:
         self.tray.choose_files()
@@ -79,7 +89,7 @@ class Composer(QFrame):
 
     def _drop_refusals(self) -> None:
         """They were about a draft that has been sent or left."""
-        self._session.notices.dismiss(REMINDER_TOPIC)
+        self._notices.dismiss(REMINDER_TOPIC)
         self.tray.forget_refusals()
 
     def _take_attachments(self) -> None:
@@ -92,8 +102,8 @@ class Composer(QFrame):
             self._conversation.set_draft(replace(self._conversation.draft, text=self.editor.text))
 
     def _submit(self) -> None:
-        if problem := self._session.context.refusal:
-            self._session.notices.post(Note(problem, "error", topic=REMINDER_TOPIC))
+        if problem := self._context.refusal:
+            self._notices.post(Note(problem, "error", topic=REMINDER_TOPIC))
         elif not self._must_wait:
             self._drop_refusals()
             self._conversation.send()
@@ -123,6 +133,6 @@ class Composer(QFrame):
         self._send.setEnabled(bool(live) or ready)
 
     def _show_usage(self) -> None:
-        usage = self._session.context.usage
+        usage = self._context.usage
         self._meter.show_usage(usage)
         self.tray.set_excerpts(dict(usage.excerpts) if usage else {})

@@ -4,24 +4,26 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QProgressBar, QWidget
 
 from app.i18n import _
+from app.ui.actions import Actions
 from app.ui.chat.model_picker import ModelPicker
 from app.ui.chat.preset_picker import PresetPicker
 from app.ui.controls import STRETCH, ElidedLabel, IconButton, Label, column, row
-from app.ui.shell.actions import Actions
+from app.ui.state.local_api import LocalApi
+from app.ui.state.model import ModelControl
 from app.ui.state.notices import progress
-from app.ui.state.session import Session
+from app.ui.theme import Themes
 
 PROGRESS_STEPS = 1000
 
 
 class LoadingProgress(QWidget):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, themes: Themes, model: ModelControl) -> None:
         super().__init__()
-        self._model = session.model
+        self._model = model
         self._stage = ElidedLabel(kind="caption")
         self._bar = QProgressBar()
         self._bar.setAccessibleName(_("Loading the model"))
-        stop = IconButton(session.themes, "close", _("Stop loading"), size=14)
+        stop = IconButton(themes, "close", _("Stop loading"), size=14)
         stop.clicked.connect(self._model.stop_loading)
         status = column(STRETCH, self._stage, self._bar, STRETCH, spacing=4)
         self.setLayout(row(status, stop, spacing=6))
@@ -39,15 +41,21 @@ class LoadingProgress(QWidget):
 
 
 class Header(QWidget):
-    def __init__(self, session: Session, actions: Actions) -> None:
+    def __init__(
+        self,
+        themes: Themes,
+        actions: Actions,
+        picker: ModelPicker,
+        loading: LoadingProgress,
+        preset: PresetPicker,
+        api: LocalApi,
+    ) -> None:
         super().__init__()
-        self._themes, self._api = session.themes, session.api
-        self.picker = ModelPicker(session)
+        self._themes, self._api = themes, api
+        self.picker = picker
         self.picker.library_requested.connect(actions.library.trigger)
-        preset = PresetPicker(session.themes, session.presets, session.conversation)
         preset.editing_requested.connect(actions.edit_presets.trigger)
         actions.choose_preset.triggered.connect(preset.choose)
-        loading = LoadingProgress(session)
         self._serving = Label(_("API on"), "badge")
         self._serving.hide()
         self.panel_button = self._button("panel", _("Show or hide the KFlash panel"), actions.panel)
@@ -65,7 +73,7 @@ class Header(QWidget):
         )
         layout.setStretchFactor(loading, 100)
         self.setLayout(layout)
-        self.setFixedHeight(session.themes.current.header_height)
+        self.setFixedHeight(themes.current.header_height)
         preset.refresh()
         self._api.changed.connect(self._show_api)
 

@@ -8,9 +8,10 @@ from app import wording
 from app.chats.records import Reply, SavedMessage
 from app.engine.events import Excerpt, Round
 from app.settings import Settings
-from app.ui.state.context import with_documents
-from app.ui.state.replies import LiveReply
-from app.ui.state.session import Session
+from app.ui.state.context import ContextUse, with_documents
+from app.ui.state.conversation import Conversation
+from app.ui.state.preferences import Preferences
+from app.ui.state.replies import LiveReply, Replies
 from app.ui.transcript.entry import Entry
 from app.ui.transcript.view import Transcript
 
@@ -38,20 +39,27 @@ def to_entry(message: SavedMessage) -> Entry:
 
 
 class MessagesPresenter(QObject):
-    def __init__(self, session: Session, transcript: Transcript) -> None:
+    def __init__(
+        self,
+        transcript: Transcript,
+        conversation: Conversation,
+        replies: Replies,
+        context: ContextUse,
+        preferences: Preferences,
+    ) -> None:
         super().__init__(transcript)
-        self._session, self._transcript = session, transcript
-        self._conversation = conversation = session.conversation
+        self._transcript, self._conversation, self._replies = transcript, conversation, replies
+        self._context, self._preferences = context, preferences
         self._spans: dict[tuple[int, int], Spans] = {}  # by message and the length of its text
         conversation.changed.connect(self._show_messages)
         conversation.edits_changed.connect(self._show_edits)
         conversation.found.connect(transcript.reveal)
         conversation.opened.connect(self._forget_spans)
-        session.replies.stage_changed.connect(self._show_stage)
-        session.replies.wrote.connect(self._show_round)
-        session.replies.stepped.connect(self._show_step)
-        session.context.changed.connect(self._show_dropped)
-        session.preferences.changed.connect(self._follow_tint)
+        replies.stage_changed.connect(self._show_stage)
+        replies.wrote.connect(self._show_round)
+        replies.stepped.connect(self._show_step)
+        context.changed.connect(self._show_dropped)
+        preferences.changed.connect(self._follow_tint)
         transcript.edit_changed.connect(conversation.set_edit)
         transcript.edit_submitted.connect(conversation.edit)
         transcript.edit_discarded.connect(conversation.offer_edit_back)
@@ -61,8 +69,7 @@ class MessagesPresenter(QObject):
         transcript.retry_requested.connect(conversation.regenerate)
         transcript.continue_requested.connect(conversation.resume)
         transcript.version_requested.connect(conversation.switch_version)
-        transcript.word_clicked.connect(session.watching.pick)
-        transcript.call_decided.connect(session.replies.decide)
+        transcript.call_decided.connect(replies.decide)
         transcript.set_tint_drafted(self._tinting)
         self._show_messages(keep_position=False)
 
@@ -73,7 +80,7 @@ class MessagesPresenter(QObject):
 
     @property
     def _tinting(self) -> bool:
-        return self._session.preferences.current.tint_drafted
+        return self._preferences.current.tint_drafted
 
     def _show_messages(self, keep_position: bool) -> None:
         messages, live = self._conversation.messages, self._conversation.live
@@ -120,7 +127,7 @@ class MessagesPresenter(QObject):
     def _drafted(self, message: SavedMessage) -> Spans:
         key = message.id, len(message.text)
         if key not in self._spans:
-            recording = self._session.replies.recording(message)
+            recording = self._replies.recording(message)
             self._spans[key] = tuple(recording.drafted_spans()) if recording else ()
         return self._spans[key]
 
@@ -149,7 +156,7 @@ class MessagesPresenter(QObject):
             self._transcript.append(reply.writer.message, round_.deltas, *drafted)
 
     def _show_dropped(self) -> None:
-        source = self._conversation.live or self._session.context.usage
+        source = self._conversation.live or self._context.usage
         self._transcript.set_dropped(source.dropped if source else 0)
 
     def _follow_tint(self, before: Settings) -> None:

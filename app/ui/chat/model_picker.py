@@ -9,20 +9,21 @@ from app.i18n import _
 from app.models.library import LocalModel
 from app.models.machine import format_size
 from app.ui.controls import ElidedLabel, IconLabel, menu_text, plain_tip, row, styled
-from app.ui.state.model import short_name
-from app.ui.state.session import Session
+from app.ui.models.library import Library
+from app.ui.state.model import ModelControl, short_name
+from app.ui.theme import Themes
 
 
 class ModelPicker(QPushButton):
     library_requested = Signal()
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, themes: Themes, model: ModelControl, library: Library) -> None:
         super().__init__()
         styled(self, "quiet")
-        self._model, self._library = session.model, session.library
+        self._model, self._library = model, library
         self._name = ElidedLabel(kind="heading")
         self._detail = ElidedLabel(kind="caption")
-        chevron = IconLabel(session.themes, "chevron-down", size=14)
+        chevron = IconLabel(themes, "chevron-down", size=14)
         self._row = row(self._name, self._detail, chevron, margins=(10, 7, 8, 7))
         self.setLayout(self._row)
         self.setAccessibleName(_("Model"))

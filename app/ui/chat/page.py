@@ -1,16 +1,16 @@
 """The middle column: header, banners, the conversation or a page in its place, and composer."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeyEvent
 from PySide6.QtWidgets import QBoxLayout, QStackedWidget, QWidget
 
-from app.engine.events import Excerpt
-from app.messages import Attachment
+from app.ui.actions import Actions
 from app.ui.attachments.tray import can_attach
 from app.ui.chat.banners import Banners
 from app.ui.chat.composer import Composer
@@ -18,8 +18,9 @@ from app.ui.chat.header import Header
 from app.ui.chat.starters import Starters
 from app.ui.controls import STRETCH, column, row
 from app.ui.models.welcome import WelcomePage
-from app.ui.shell.actions import Actions
-from app.ui.state.session import Session
+from app.ui.state.conversation import Conversation, LastChat
+from app.ui.state.model import ModelControl
+from app.ui.theme import Themes
 
 if TYPE_CHECKING:
     from app.ui.chat.find_bar import FindBar
@@ -33,19 +34,32 @@ def _is_typing(event: QKeyEvent) -> bool:
 
 
 class ChatPage(QWidget):
-    def __init__(self, session: Session, actions: Actions) -> None:
+    attachment_opened = Signal(object, object)  # an attachment, and its excerpt or None
+
+    def __init__(
+        self,
+        themes: Themes,
+        actions: Actions,
+        conversation: Conversation,
+        last_chat: LastChat,
+        model: ModelControl,
+        *,
+        header: Header,
+        banners: Banners,
+        welcome: WelcomePage,
+        composer: Composer,
+        make_transcript: Callable[[], "Transcript"],
+    ) -> None:
         super().__init__()
-        self._session, self._conversation = session, session.conversation
-        self._actions = actions
-        self.header = Header(session, actions)
-        self.composer = Composer(session)
-        self._starters = Starters(session.themes)
-        self.welcome = WelcomePage(session.library, session.themes)
+        self._themes, self._actions, self._model = themes, actions, model
+        self._conversation, self._last_chat = conversation, last_chat
+        self.header, self.welcome, self.composer = header, welcome, composer
+        self._make_transcript = make_transcript
+        self._starters = Starters(themes)
         self._pages = QStackedWidget()
         self._blank = QWidget()
         for page in (self._starters, self.welcome, self._blank):
             self._pages.addWidget(page)
-        banners = Banners(session.themes, session.notices)
         above, below = self._centred(banners), self._centred(self.composer)
         self._above = column(above, spacing=0)
         layout = column(self.header, self._above, self._pages, below, 18, spacing=0)
@@ -55,10 +69,10 @@ class ChatPage(QWidget):
         self.setAcceptDrops(True)
 
         self._conversation.changed.connect(self._show_page)
-        session.model.changed.connect(self._show_page)
-        self.composer.tray.opened.connect(self._show_attachment)
+        model.changed.connect(self._show_page)
+        self.composer.tray.opened.connect(self.attachment_opened)
         self._starters.picked.connect(self._start_with)
-        session.last_chat.reopened.connect(self._show_page)
+        last_chat.reopened.connect(self._show_page)
         actions.find.triggered.connect(self._find)
         actions.find_next.triggered.connect(lambda: self._find_bar.go_on())
         actions.find_previous.triggered.connect(lambda: self._find_bar.go_back())
@@ -69,17 +83,12 @@ class ChatPage(QWidget):
     @cached_property
     def transcript(self) -> "Transcript":
         """The first paint does not wait for this."""
-        from app.ui.chat.messages import MessagesPresenter
-        from app.ui.transcript.view import Transcript
-
-        transcript = Transcript(self._session.themes, self._session.background)
+        transcript = self._make_transcript()
         self._pages.addWidget(transcript)
         self.setTabOrder(self.header.panel_button, transcript)
-        presenter = MessagesPresenter(self._session, transcript)
-        self.composer.editor.edit_last_requested.connect(presenter.edit_last_question)
         transcript.edit_submitted.connect(self.focus_composer)
         transcript.call_decided.connect(self.focus_composer)
-        transcript.attachment_opened.connect(self._show_attachment)
+        transcript.attachment_opened.connect(self.attachment_opened)
         transcript.fork_requested.connect(self.focus_composer)
         return transcript
 
@@ -87,7 +96,7 @@ class ChatPage(QWidget):
     def _find_bar(self) -> "FindBar":
         from app.ui.chat.find_bar import FindBar
 
-        bar = FindBar(self._session.themes, self.transcript)
+        bar = FindBar(self._themes, self.transcript)
         self._above.addLayout(self._centred(bar))
         for before, after in pairwise([self.header.panel_button, *bar.tab_stops]):
             self.setTabOrder(before, after)
@@ -122,7 +131,7 @@ class ChatPage(QWidget):
         self.focus_composer()
 
     def _centred(self, widget: QWidget) -> QBoxLayout:
-        widget.setMaximumWidth(self._session.themes.current.column_width)
+        widget.setMaximumWidth(self._themes.current.column_width)
         layout = row(STRETCH, widget, STRETCH, spacing=0, margins=(20, 0, 20, 0))
         layout.setStretchFactor(widget, 1000)
         return layout
@@ -131,10 +140,12 @@ class ChatPage(QWidget):
         page: QWidget = self._starters
         if self._conversation.messages:
             page = self.transcript
-        elif self._session.last_chat.is_awaited:
+        elif self._last_chat.is_awaited:
             page = self._blank
-        elif self._session.model.state == "none" and not self._session.preferences.current.model:
+        elif self._model.was_never_chosen:
             page = self.welcome
+        if page is not self.welcome and self.welcome.isVisible():
+            self.focus_composer()  # Qt would pass the focus to the first starter
         self._pages.setCurrentWidget(page)
 
     def _find(self) -> None:
@@ -143,14 +154,6 @@ class ChatPage(QWidget):
             self._find_bar.open()
         else:
             self._actions.search.trigger()
-
-    def _show_attachment(self, attachment: Attachment, excerpt: Excerpt | None) -> None:
-        from app.ui.attachments.viewer import AttachmentViewer
-
-        viewer = AttachmentViewer(self._session.themes, attachment, excerpt, self)
-        self._session.context.measured.connect(viewer.show_size)
-        self._session.context.measure(attachment)
-        viewer.open()
 
     def _start_with(self, prompt: str) -> None:
         """Sends the prompt, unless that would send what the user has begun to write."""

@@ -1,5 +1,6 @@
 """Says that the model cannot see the draft's pictures, and offers one that can."""
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame
 
 from app.i18n import _
@@ -12,6 +13,8 @@ from app.ui.theme import Themes
 
 
 class CannotSeeNote(QFrame):
+    changed = Signal()  # `applies` may have
+
     def __init__(self, themes: Themes, model: ModelControl, library: Library) -> None:
         super().__init__()
         styled(self, "notice")
@@ -49,6 +52,7 @@ class CannotSeeNote(QFrame):
             label = _("Use {model}") if local else _("Download {model} ({size})")
             size = format_size(entry.download_bytes)
             self._offer.setText(label.format(model=entry.name, size=size))
+        self.changed.emit()
 
     def _accept(self) -> None:
         entry, local = self._offered

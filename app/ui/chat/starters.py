@@ -8,8 +8,7 @@ from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
 from app.i18n import _
-from app.ui.controls import STRETCH, ElidedLabel, IconLabel, button, column, row
-from app.ui.greeting import Greeting
+from app.ui.controls import STRETCH, ElidedLabel, Greeting, IconLabel, button, column, row
 from app.ui.theme import Themes
 
 ROOMY_HEIGHT = 340

@@ -19,27 +19,22 @@ from app.ui.controls import (
     row,
     styled,
 )
-from app.ui.server_state import state_of
 from app.ui.state.conversation import Conversation
-from app.ui.state.tools import Tools
+from app.ui.state.tools import Tools, state_of
 from app.ui.theme import Themes
 
 WIDTH, TALLEST = 360, 440
 
 
 class ToolsButton(IconButton):
-    def __init__(
-        self, themes: Themes, conversation: Conversation, tools: Tools, parent: QWidget
-    ) -> None:
+    def __init__(self, themes: Themes, conversation: Conversation, tools: Tools) -> None:
         super().__init__(themes, "tool", _("Choose tools"), size=16)
-        self.setParent(parent)  # before `refresh`, which would show it as a window
         self._conversation, self._tools = conversation, tools
         self.setCheckable(True)
         self.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.clicked.connect(self._open)
         conversation.options_changed.connect(self.refresh)
         tools.changed.connect(self.refresh)
-        self.refresh()
 
     def refresh(self) -> None:
         is_on = bool(self._tools.chosen(self._conversation.options))

@@ -18,7 +18,7 @@ from app.ui.controls import (
     row,
     styled,
 )
-from app.ui.file_dialogs import choose_folder
+from app.ui.dialogs import choose_folder
 from app.ui.models.cards import ErrorNote
 from app.ui.models.finder import Finder
 from app.ui.models.library import Item, Library

@@ -10,7 +10,7 @@ from app.errors import UserError
 from app.i18n import _
 from app.models.resolve import NotDownloadedError, find_model
 from app.ui.controls import IconButton, button, column, row
-from app.ui.file_dialogs import choose_folder
+from app.ui.dialogs import choose_folder
 from app.ui.models.cards import ErrorNote
 from app.ui.models.library import Library
 from app.ui.theme import Themes

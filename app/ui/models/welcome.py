@@ -8,8 +8,7 @@ from PySide6.QtWidgets import QBoxLayout, QWidget
 
 from app.i18n import _
 from app.models.catalogue import quick_start, recommended
-from app.ui.controls import STRETCH, button, column, row
-from app.ui.greeting import Greeting
+from app.ui.controls import STRETCH, Greeting, button, column, row
 from app.ui.models.cards import ModelCard
 from app.ui.models.finder import Finder
 from app.ui.models.library import Library

@@ -18,12 +18,12 @@ from app.engine.events import Acceptance, Calibrated, Event, FinalEvent, Loaded,
 from app.i18n import _
 from app.settings import Settings
 from app.stored import write_atomically
+from app.ui.background import delayed
 from app.ui.controls import STRETCH, IconButton, Label, Switch, column, row, styled
 from app.ui.panel.drawing import Scroller
 from app.ui.panel.introduction import Introduction
 from app.ui.panel.player import STEP_MS, Player
 from app.ui.theme import Themes
-from app.ui.timers import delayed
 
 if TYPE_CHECKING:
     from app.ui.panel.reply_view import ReplyView

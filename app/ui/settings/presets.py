@@ -15,7 +15,7 @@ from app.chats.titles import shortened
 from app.errors import UserError
 from app.i18n import _
 from app.ui.controls import STRETCH, Label, Switch, button, column, row, styled
-from app.ui.name_dialog import NameDialog
+from app.ui.dialogs import NameDialog
 from app.ui.settings.form import FIELD_WIDTH, Choice, Page, Setting, card, heading, prompt_field
 from app.ui.settings.sampling import ReplyLength, SamplingEditor
 from app.ui.state.session import Session

@@ -19,11 +19,10 @@ from app.ui.controls import (
     row,
     styled,
 )
-from app.ui.server_state import state_of
 from app.ui.settings.form import Page
 from app.ui.settings.server_editor import ServerEditor
 from app.ui.state.session import Session
-from app.ui.state.tools import Tools
+from app.ui.state.tools import Tools, state_of
 from app.ui.theme import Themes
 
 LISTED_TOOLS = 5  # with more, only the always allowed are listed until the user asks

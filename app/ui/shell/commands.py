@@ -9,13 +9,14 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QDialog, QWidget
 
 from app import paths
+from app.engine.events import Excerpt
 from app.errors import UserError
 from app.i18n import _
+from app.messages import Attachment
 from app.models.library import lm_studio_home
-from app.ui import file_dialogs
+from app.ui import dialogs
+from app.ui.actions import Actions
 from app.ui.controls import bring_forward
-from app.ui.shell.actions import Actions
-from app.ui.shell.dialogs import AboutDialog, ReportDialog
 from app.ui.state.session import Session
 
 if TYPE_CHECKING:
@@ -47,12 +48,20 @@ class Commands(QObject):
         is_one = chats and len(chats) == 1
         title = self._session.store.chat(chats[0]).title if chats and is_one else _("KFlash chats")
         name = " ".join(re.findall(r"[\w'’-]+", title))[:60] or _("Chat")
-        file_dialogs.choose_destination(
+        dialogs.choose_destination(
             self._window,
             _("Export"),
             f"{name}.{format_}",
             lambda path: self._session.transfer.export(path, format_, chats),
         )
+
+    def show_attachment(self, attachment: Attachment, excerpt: Excerpt | None) -> None:
+        from app.ui.attachments.viewer import AttachmentViewer
+
+        viewer = AttachmentViewer(self._session.themes, attachment, excerpt, self._window)
+        self._session.context.measured.connect(viewer.show_size)
+        self._session.context.measure(attachment)
+        viewer.open()
 
     def _connect_chats(self) -> None:
         actions, conversation, chats = self._actions, self._conversation, self._session.chats
@@ -92,7 +101,7 @@ class Commands(QObject):
         self._session.library.network_settings_requested.connect(self._show_network_settings)
         actions.doctor.triggered.connect(self._show_doctor)
         actions.show_log.triggered.connect(self._show_log)
-        actions.about.triggered.connect(lambda: _open_once(AboutDialog(self._window)))
+        actions.about.triggered.connect(self._show_about)
 
     def _update(self) -> None:
         actions, session, chat = self._actions, self._session, self._conversation.chat
@@ -122,13 +131,15 @@ class Commands(QObject):
     def _import_files(self) -> None:
         start = self._session.transfer.import_files
         filters = _("Exported chats") + " (*.json *.zip);;" + _("All files") + " (*)"
-        file_dialogs.choose_files(self._window, _("Import chats"), filters, start)
+        dialogs.choose_files(self._window, _("Import chats"), filters, start)
 
     def _import_folder(self) -> None:
         start, likely = self._session.transfer.import_files, lm_studio_home() / "conversations"
-        file_dialogs.choose_folder(self._window, _("Import a folder of chats"), start, likely)
+        dialogs.choose_folder(self._window, _("Import a folder of chats"), start, likely)
 
     def _show_import_problems(self, problems: list[str]) -> None:
+        from app.ui.shell.reports import ReportDialog
+
         dialog = ReportDialog(_("What was not imported"), "", self._session.themes, self._window)
         dialog.show_report("\n".join(problems))
         _open_once(dialog)
@@ -160,8 +171,13 @@ class Commands(QObject):
 
         _open_once(ChatOptionsDialog(self._session, self._window))
 
+    def _show_about(self) -> None:
+        from app.ui.shell.reports import AboutDialog
+
+        _open_once(AboutDialog(self._window))
+
     def _show_doctor(self) -> None:
-        from app.ui.shell.doctor import DoctorDialog
+        from app.ui.shell.reports import DoctorDialog
 
         session = self._session
         _open_once(DoctorDialog(session.themes, session.bridge, session.model, self._window))

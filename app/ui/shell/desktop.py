@@ -9,10 +9,10 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 
 from app.engine.events import Event, FinalEvent, Started
 from app.i18n import _
+from app.ui import actions
 from app.ui.bridge import Bridge
 from app.ui.controls import bring_forward
 from app.ui.models.downloads import Downloads
-from app.ui.shell import actions
 from app.ui.shell.window import MainWindow
 
 

@@ -7,9 +7,9 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QWidget
 
 from app.i18n import _
+from app.ui.actions import Actions
 from app.ui.controls import IconButton
 from app.ui.panel.panel import KFlashPanel
-from app.ui.shell.actions import Actions
 from app.ui.state.session import Session
 
 FLOAT_GAP = 16
@@ -79,7 +79,7 @@ class Room(QObject):
         docked = [dock for dock in self._docks if dock.least_width and not dock.isHidden()]
         wanted = [max(dock.width(), dock.usual_width) for dock in docked]
         is_cramped = self._window.width() <= self._least_width + sum(wanted) + len(docked)
-        if is_cramped or self._was_cramped:
+        if is_cramped or self._was_cramped or self._squeezed:
             self._window.resizeDocks(docked, wanted, Qt.Orientation.Horizontal)
         self._was_cramped = is_cramped or bool(self._squeezed)
 
@@ -116,7 +116,7 @@ class PanelDock(SideDock):
         session.bridge.posted.connect(panel.handle)
         session.watching.changed.connect(self._show_reply)
         session.watching.character_picked.connect(panel.show_character)
-        session.library.download_started.connect(self._entertain)
+        session.library.download_started.connect(self._play_sample)
         session.preferences.changed.connect(self._show_settings)
         panel.kflash_toggled.connect(lambda on: session.preferences.update_speculation(enabled=on))
         panel.tint_toggled.connect(lambda on: session.preferences.update(tint_drafted=on))
@@ -149,7 +149,7 @@ class PanelDock(SideDock):
     def _show_settings(self) -> None:
         self.panel.show_settings(self._session.preferences.current)
 
-    def _entertain(self) -> None:
+    def _play_sample(self) -> None:
         """While the first model downloads, the panel has only its recording to show."""
         if self._session.model.state == "none" and self._session.watching.recording is None:
             self.panel.play_sample()

@@ -5,14 +5,13 @@ from PySide6.QtGui import QCloseEvent, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QApplication, QMainWindow
 
 from app.i18n import _
-from app.ui.chat.page import ChatPage
-from app.ui.shell.actions import Actions
+from app.ui.actions import Actions
+from app.ui.background import delayed
+from app.ui.shell import parts
 from app.ui.shell.commands import Commands
 from app.ui.shell.docks import PANEL_WIDTH, PanelDock, Room, SideDock
 from app.ui.shell.library_link import LibraryLink
-from app.ui.sidebar.sidebar import Sidebar
 from app.ui.state.session import Session
-from app.ui.timers import delayed
 
 FIRST_SIZE = 1400, 880
 
@@ -30,11 +29,11 @@ class MainWindow(QMainWindow):
         self.setAnimated(False)
         self.menu = actions = Actions(self)
         actions.fill(self.menuBar())
-        self.sidebar = Sidebar(session, actions)
+        self.sidebar = parts.sidebar(session, actions)
         usual_width = self.sidebar.sizeHint().width()
         self._chats_dock = SideDock("Chats", _("Chats"), self.sidebar, actions.sidebar, usual_width)
         self.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, self._chats_dock)
-        self.page = ChatPage(session, actions)
+        self.page = parts.chat_page(session, actions)
         self.setCentralWidget(self.page)
         self.panel_dock = PanelDock(session, actions)
         self.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self.panel_dock)
@@ -73,6 +72,7 @@ class MainWindow(QMainWindow):
         actions.previous_chat.triggered.connect(lambda: sidebar.list.step(-1))
         actions.next_chat.triggered.connect(lambda: sidebar.list.step(1))
         actions.close.triggered.connect(self._close_front_window)
+        page.attachment_opened.connect(commands.show_attachment)
         sidebar.left.connect(page.focus_composer)
         sidebar.export_requested.connect(commands.export)
 

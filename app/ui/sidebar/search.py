@@ -10,11 +10,10 @@ from app.chats.records import Hit
 from app.chats.store import ChatStore
 from app.i18n import _
 from app.ui import icons
-from app.ui.background import Background
+from app.ui.background import Background, delayed
 from app.ui.controls import styled
 from app.ui.state.notices import Notices
 from app.ui.theme import Themes
-from app.ui.timers import delayed
 
 
 class SearchField(QLineEdit):

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QFrame, QMenu, QWidget
 from app.chats.titles import shortened
 from app.i18n import _, ngettext
 from app.ui.controls import STRETCH, ElidedLabel, IconButton, column, menu_text, row, styled
-from app.ui.name_dialog import NameDialog
+from app.ui.dialogs import NameDialog
 from app.ui.state.chats import Chats
 from app.ui.theme import Themes
 

@@ -9,16 +9,21 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QListView, QMenu, QWidget
 
 from app.chats.records import Hit
+from app.chats.store import ChatStore
 from app.i18n import _, ngettext
+from app.ui.actions import Actions
+from app.ui.background import Background, delayed
 from app.ui.controls import Label, NavButton, column, styled
-from app.ui.shell.actions import Actions
 from app.ui.sidebar.delegate import INSET
 from app.ui.sidebar.model import ChatListModel, Row
 from app.ui.sidebar.search import SearchField
 from app.ui.sidebar.selection import SelectionBar, add_folders, ask_for_folder
 from app.ui.sidebar.view import ChatListView
-from app.ui.state.session import Session
-from app.ui.timers import delayed
+from app.ui.state.chats import Chats
+from app.ui.state.conversation import Conversation
+from app.ui.state.notices import Notices
+from app.ui.state.replies import Replies
+from app.ui.theme import Themes
 
 REGROUP_MS = 15 * 60 * 1000  # "Today" becomes "Yesterday" in a window that is left open
 
@@ -27,19 +32,27 @@ class Sidebar(QWidget):
     left = Signal()  # the user is done here, and will want to type
     export_requested = Signal(object, str)  # a list of chats, and a format
 
-    def __init__(self, session: Session, actions: Actions) -> None:
+    def __init__(
+        self,
+        themes: Themes,
+        actions: Actions,
+        store: ChatStore,
+        chats: Chats,
+        conversation: Conversation,
+        replies: Replies,
+        background: Background,
+        notices: Notices,
+    ) -> None:
         super().__init__()
         styled(self, "side")
-        self._session, self._conversation = session, session.conversation
-        self._chats = session.chats
-        self._model = ChatListModel(session.store, session.replies, session.notices)
+        self._themes, self._store, self._chats = themes, store, chats
+        self._conversation, self._replies = conversation, replies
+        self._model = ChatListModel(store, replies, notices)
         self._refresher = delayed(self, 0, self._refresh)
-        self.search = SearchField(
-            session.themes, session.store, session.background, session.notices
-        )
-        self.list = ChatListView(session.themes, self._model)
+        self.search = SearchField(themes, store, background, notices)
+        self.list = ChatListView(themes, self._model)
         self.list.setAccessibleName(_("Chats"))
-        self._selection_bar = SelectionBar(session.themes)
+        self._selection_bar = SelectionBar(themes)
         self._empty = Label(kind="caption", wrap=True)
         self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._empty.setContentsMargins(0, 24, 0, 0)
@@ -71,14 +84,14 @@ class Sidebar(QWidget):
             return
         if not self._model.index_of(chat).isValid():
             self.search.clear()
-            if folder := self._session.store.chat(chat).folder:
+            if folder := self._store.chat(chat).folder:
                 self._chats.collapse_folder(folder, False)
                 self._refresh()
         if (index := self._model.read_to(chat)).isValid():
             self._edit_row(self._model.rows[index.row()])
 
     def _link(self, icon: str, text: str, action: QAction) -> NavButton:
-        link = NavButton(self._session.themes, icon, text)
+        link = NavButton(self._themes, icon, text)
         link.clicked.connect(action.trigger)
         return link
 
@@ -127,6 +140,8 @@ class Sidebar(QWidget):
     def _show_hits(self, hits: list[Hit]) -> None:
         with self._keeping_selection(_("No chat matches.")):
             self._model.show_hits(hits)
+        if self.search.isModified():  # no hit has been opened yet, so Down goes to the first
+            self.list.selectionModel().clearCurrentIndex()
 
     @contextmanager
     def _keeping_selection(self, when_empty: str) -> Iterator[None]:
@@ -171,7 +186,9 @@ class Sidebar(QWidget):
 
     def _open(self, row: Row) -> None:
         if row.hit:
-            self._conversation.open_at(row.hit.chat, row.hit.message, row.hit.match)
+            self.search.setModified(False)
+            marked = "" if row.hit.in_name else row.hit.match
+            self._conversation.open_at(row.hit.chat, row.hit.message, marked)
         else:
             self._conversation.open(row.chat)
 
@@ -185,7 +202,7 @@ class Sidebar(QWidget):
         self._refresh()
 
     def _stop(self, row: Row) -> None:
-        self._session.replies.stop(row.chat)
+        self._replies.stop(row.chat)
 
     def _delete(self, row: Row) -> None:
         if row.folder:
@@ -201,7 +218,7 @@ class Sidebar(QWidget):
         menu, chats = self._new_menu(), self.list.acted_on(row)
         if row.folder:
             menu.addAction(_("Rename"), partial(self._edit_row, row))
-            if self._session.store.chats_in(row.folder.id, limit=1):
+            if self._store.chats_in(row.folder.id, limit=1):
                 self._add_exports(menu, partial(self._export_folder, row.folder.id))
             menu.addSeparator()
             menu.addAction(_("Delete Folder"), partial(self._delete, row))
@@ -225,6 +242,9 @@ class Sidebar(QWidget):
         """For the selected chats, or else the open one."""
         several = self.list.selected
         chats = several if len(several) > 1 else list(filter(None, [self._conversation.chat]))
+        if not self._chats.folders():
+            ask_for_folder(self._chats, self, chats)
+            return
         add_folders(menu := self._new_menu(), self._chats, chats, self)
         menu.setActiveAction(next(each for each in menu.actions() if not each.isSeparator()))
         area = self.list.visualRect(self.list.currentIndex())
@@ -238,7 +258,7 @@ class Sidebar(QWidget):
         menu.popup(where)
 
     def _export_folder(self, folder: int, format_: str) -> None:
-        every = self._session.store.chats_in(folder, limit=-1)
+        every = self._store.chats_in(folder, limit=-1)
         self.export_requested.emit([chat.id for chat in every], format_)
 
     def _add_exports(self, menu: QMenu, export: Callable[[str], object]) -> None:

@@ -10,9 +10,8 @@ from app.chats.records import Folder
 from app.chats.store import ChatStore
 from app.chats.titles import shortened
 from app.i18n import _, ngettext
-from app.ui.state.notices import Notices
+from app.ui.state.notices import Notices, Undo
 from app.ui.state.replies import Replies
-from app.ui.state.undo import Undo
 
 
 def shown_title(title: str) -> str:

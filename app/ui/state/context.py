@@ -11,12 +11,12 @@ from app.engine.events import Counted, Event, Excerpt, FinalEvent, Round
 from app.engine.jobs import Count, Prompt
 from app.i18n import _
 from app.messages import Attachment, File, Image, Message
+from app.ui.background import delayed
 from app.ui.bridge import Bridge
 from app.ui.state.conversation import Conversation
 from app.ui.state.model import ModelControl
 from app.ui.state.prompts import Prompts
 from app.ui.state.replies import LiveReply
-from app.ui.timers import delayed
 
 Excerpts = tuple[tuple[File, Excerpt], ...]
 

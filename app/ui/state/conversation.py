@@ -14,10 +14,10 @@ from app.messages import Attachment, Message
 from app.ui.state.chats import shown_title
 from app.ui.state.drafts import Drafts
 from app.ui.state.model import ModelControl
-from app.ui.state.notices import Note, Notices, Offer
+from app.ui.state.notices import Note, Notices, Offer, Undo
+from app.ui.state.preferences import Preferences
 from app.ui.state.presets import Presets
 from app.ui.state.replies import LiveReply, Replies
-from app.ui.state.undo import Undo
 
 REMINDER_TOPIC = "send"
 LOOKING_TOPIC = "looking"
@@ -340,3 +340,36 @@ class Conversation(QObject):
         for message in [] if self.chat is None else self._store.branch(self.chat, self._looking_at):
             self.messages.append(self._replies.unsaved.restore(message))
         self.changed.emit(keep_position)
+
+
+class LastChat(QObject):
+    """Remembers which chat is open, and opens it again at the next launch."""
+
+    reopened = Signal()
+
+    def __init__(
+        self,
+        store: ChatStore,
+        conversation: Conversation,
+        preferences: Preferences,
+        notices: Notices,
+    ) -> None:
+        super().__init__()
+        self._store, self._conversation = store, conversation
+        self._preferences, self._notices = preferences, notices
+        self.is_awaited = preferences.current.open_chat is not None
+        conversation.opened.connect(self._remember)
+
+    def reopen(self) -> None:
+        """It is forgotten first, so that a chat that crashes the app does so only once."""
+        chat, self.is_awaited = self._preferences.current.open_chat, False
+        if chat is not None and self._conversation.chat is None:
+            self._preferences.update(open_chat=None)
+            self._preferences.save()
+            with self._notices.reporting():
+                if self._store.is_listed(chat):
+                    self._conversation.open(chat)
+        self.reopened.emit()
+
+    def _remember(self) -> None:
+        self._preferences.update(open_chat=self._conversation.chat)

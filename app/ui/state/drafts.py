@@ -5,8 +5,8 @@ from PySide6.QtCore import QObject
 from app.chats.limits import check_message
 from app.chats.records import ChatOptions, Draft
 from app.chats.store import ChatStore
+from app.ui.background import delayed
 from app.ui.state.notices import Notices
-from app.ui.timers import delayed
 
 
 class Drafts(QObject):

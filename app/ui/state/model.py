@@ -1,6 +1,7 @@
 """The model in use: finding it on disk, loading, switching and unloading."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePath
@@ -20,14 +21,15 @@ from app.models.machine import format_size
 from app.models.problems import Remedy, remedy_for
 from app.models.resolve import Resolved, resolve
 from app.settings import ModelOptions, Settings
+from app.stored import StoredJson
 from app.ui.background import Background
 from app.ui.bridge import Bridge
-from app.ui.state.crash_guard import CrashGuard
 from app.ui.state.notices import Note, Notices, Offer
 from app.ui.state.preferences import Preferences
 
 TOPIC = "model"
 DRAFTER_TOPIC = "drafter"
+GUARD_VERSION = 1
 
 
 def short_name(model: str) -> str:
@@ -46,6 +48,26 @@ class Found(Resolved):
 def find(model: str, drafter: str | None, settings: Settings) -> Found:
     resolved = resolve(settings, model, drafter)
     return Found(**vars(resolved), ref=model, defaults=model_defaults(resolved.spec.target))
+
+
+class CrashGuard(StoredJson[str]):
+    """Remembers a load in progress, so that a model that kills the app is not loaded again."""
+
+    def __init__(self) -> None:
+        path = paths.data_dir() / "loading.json"
+        super().__init__(path, _("model loading"), GUARD_VERSION, lambda found: str(found["model"]))
+
+    def suspect(self, notify: Callable[[str], None]) -> str | None:
+        """The model whose load never ended."""
+        return self.load(notify)
+
+    def arm(self, model: str) -> None:
+        with suppress(UserError):  # the chat store reports an unwritable folder; load anyway
+            self.save({"model": model})
+
+    def disarm(self) -> None:
+        with suppress(OSError):
+            self.path.unlink(missing_ok=True)
 
 
 class ModelControl(QObject):
@@ -78,6 +100,10 @@ class ModelControl(QObject):
         if self._finding or self._job is not None:
             return "loading"
         return "ready" if self.info else "none"
+
+    @property
+    def was_never_chosen(self) -> bool:
+        return self.state == "none" and not self._preferences.current.model
 
     @property
     def name(self) -> str:

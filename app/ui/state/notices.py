@@ -1,14 +1,18 @@
-"""What the user should be told, until they dismiss it."""
+"""What the user should be told until they dismiss it, and the offers to undo a change."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 
 from app.errors import UserError
 from app.i18n import _
+
+UNDO_TOPIC = "undo"
+UNDO_OFFERED_MS = 12_000
 
 Level = Literal["info", "notice", "error"]
 
@@ -64,3 +68,39 @@ class Notices(QObject):
             yield
         except UserError as error:
             self.fail(error)
+
+
+class Undo(QObject):
+    """Each step is offered in a notice. Deletions can also be undone later, the latest first."""
+
+    changed = Signal()
+
+    def __init__(self, notices: Notices) -> None:
+        super().__init__()
+        self._notices = notices
+        self._deletions: list[Callable[[], object]] = []
+
+    @property
+    def has_deletions(self) -> bool:
+        return bool(self._deletions)
+
+    def offer(self, text: str, undo: Callable[[], object]) -> None:
+        offer = Offer(_("Undo"), partial(self._run, undo))
+        self._notices.post(Note(text, "info", offer, UNDO_TOPIC, UNDO_OFFERED_MS))
+
+    def offer_deletion(self, text: str, undo: Callable[[], object]) -> None:
+        self._deletions.append(undo)
+        self.offer(text, undo)
+        self.changed.emit()
+
+    def undo_deletion(self) -> None:
+        if self._deletions:
+            self._run(self._deletions[-1])
+
+    def _run(self, undo: Callable[[], object]) -> None:
+        self._notices.dismiss(UNDO_TOPIC)
+        with self._notices.reporting():
+            undo()
+            if undo in self._deletions:
+                self._deletions.remove(undo)
+                self.changed.emit()

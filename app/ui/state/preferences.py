@@ -7,8 +7,8 @@ from PySide6.QtCore import QObject, Signal
 
 from app.i18n import _
 from app.settings import Settings, SettingsFile
+from app.ui.background import delayed
 from app.ui.state.notices import Note, Notices, Offer
-from app.ui.timers import delayed
 
 TOPIC = "settings"
 ZOOM_STEPS = (70, 80, 90, 100, 110, 125, 150, 175, 200, 250)

@@ -1,6 +1,7 @@
 """The replies being written, at most one a chat, and their saving."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
@@ -18,12 +19,14 @@ from app.engine import events
 from app.errors import UserError
 from app.i18n import _
 from app.messages import Part, ToolResult
+from app.ui.background import delayed
 from app.ui.bridge import Bridge
 from app.ui.state.model import ModelControl
 from app.ui.state.notices import Notices
 from app.ui.state.prompts import Prompts
 from app.ui.state.tools import Tools
-from app.ui.state.unsaved import UnsavedReplies
+
+RETRY_MS = 5000
 
 Decision = Literal["once", "always", "deny"]
 
@@ -47,6 +50,35 @@ class LiveReply:
     @property
     def asking(self) -> Asking | None:
         return self.step if isinstance(self.step, Asking) and not self.step.done.done() else None
+
+
+class UnsavedReplies(QObject):
+    """Replies that the disk refused. They stay on screen, and are saved once there is room."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._kept: dict[int, tuple[ReplyWriter, bytes | None]] = {}
+        self._retrier = delayed(self, RETRY_MS, self.retry)
+
+    def keep(self, writer: ReplyWriter, rounds: bytes | None) -> None:
+        self._kept[writer.message] = writer, rounds
+        self._retrier.start()
+
+    def restore(self, stored: SavedMessage) -> SavedMessage:
+        """The message with what the store lacks of it."""
+        kept = self._kept.get(stored.id)
+        return replace(stored, parts=kept[0].written.parts, reply=kept[0].reply) if kept else stored
+
+    def save(self) -> None:
+        for message, (writer, rounds) in list(self._kept.items()):
+            writer.save(rounds)
+            del self._kept[message]
+        self._retrier.stop()
+
+    def retry(self) -> None:
+        self._retrier.start()
+        with suppress(UserError):  # the user has been told
+            self.save()
 
 
 class Replies(QObject):

@@ -19,12 +19,11 @@ from app.ui.bridge import Bridge
 from app.ui.models.library import Library
 from app.ui.state.chats import Chats
 from app.ui.state.context import ContextUse
-from app.ui.state.conversation import Conversation
+from app.ui.state.conversation import Conversation, LastChat
 from app.ui.state.drafts import Drafts
-from app.ui.state.last_chat import LastChat
 from app.ui.state.local_api import LocalApi
 from app.ui.state.model import ModelControl
-from app.ui.state.notices import Note, Notices, Offer
+from app.ui.state.notices import Note, Notices, Offer, Undo
 from app.ui.state.preferences import Preferences
 from app.ui.state.presets import Presets
 from app.ui.state.prompts import Prompts
@@ -32,7 +31,6 @@ from app.ui.state.replies import Replies
 from app.ui.state.titles import Titles
 from app.ui.state.tools import Tools
 from app.ui.state.transfer import Transfer
-from app.ui.state.undo import Undo
 from app.ui.state.watching import Watching
 from app.ui.theme import Themes
 

@@ -8,11 +8,11 @@ from app.chats import titles
 from app.chats.store import ChatStore
 from app.engine import events
 from app.messages import Message
+from app.ui.background import delayed
 from app.ui.bridge import Bridge
 from app.ui.state.model import ModelControl
 from app.ui.state.notices import Notices
 from app.ui.state.preferences import Preferences
-from app.ui.timers import delayed
 
 AFTER_WORK_MS = 1000
 AFTER_TYPING_MS = 10_000  # a message may be about to be sent

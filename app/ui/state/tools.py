@@ -8,7 +8,7 @@ from app.assistant.config import SavedServers, ServerConfig, ServersFile
 from app.assistant.servers import Server, Servers, ServerTool, tools_of
 from app.chats.records import ChatOptions
 from app.errors import UserError
-from app.i18n import _
+from app.i18n import _, ngettext
 from app.ui.state.notices import Notices
 
 
@@ -98,3 +98,16 @@ class Tools(QObject):
         self._file.store(saved)
         self._saved = saved
         self.changed.emit()
+
+
+def state_of(server: Server | None) -> tuple[str, str]:
+    """A server's state in words, and the kind of label that shows them."""
+    if server is None or server.state == "stopped":
+        return _("Not running. It starts when a chat needs it."), "caption"
+    if server.state == "starting":
+        return _("Starting…"), "caption"
+    if server.state == "failed":
+        return _("Not working. {cause}").format(cause=server.cause), "danger"
+    count = len(server.tools)
+    words = ngettext("Running, with {count} tool.", "Running, with {count} tools.", count)
+    return words.format(count=count), "caption"

@@ -12,8 +12,8 @@ from PySide6.QtWidgets import QWidget
 from app.assistant.turn import Asking, arguments_of
 from app.i18n import _
 from app.messages import ToolCall, ToolResult, fenced
+from app.ui.background import delayed
 from app.ui.controls import STRETCH, ElidedLabel, IconLabel, Label, button, menu_text, row, styled
-from app.ui.timers import delayed
 from app.ui.transcript.parts import Disclosure
 from app.ui.transcript.prose import Prose
 from app.ui.transcript.stage import Stage

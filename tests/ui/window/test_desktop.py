@@ -5,7 +5,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QApplication, QMessageBox
 
-from app.ui.shell import actions
+from app.ui import actions
 from app.ui.shell.desktop import Desktop
 from tests.models.conftest import hub  # noqa: F401
 from tests.models.folders import model_files

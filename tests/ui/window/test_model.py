@@ -7,7 +7,7 @@ import pytest
 from app.engine.events import Problem, Progress, Stage
 from app.engine.jobs import Load, Unload
 from app.settings import Settings, SettingsFile
-from app.ui.state.crash_guard import CrashGuard
+from app.ui.state.model import CrashGuard
 from tests.ui.window import scripted_worker
 from tests.ui.window.scripted_worker import ScriptedWorker
 

@@ -11,7 +11,7 @@ from app.chats.records import ChatOptions, Draft
 from app.chats.store import ChatStore
 from app.engine import events, jobs
 from app.messages import File
-from app.ui.name_dialog import NameDialog
+from app.ui.dialogs import NameDialog
 from app.ui.state import titles
 from tests.chats.samples import converse
 from tests.ui.window.user import name_of
@@ -72,7 +72,6 @@ def test_a_chat_is_filed_by_keyboard_and_found_after_a_restart(user, launch):
     user.session.conversation.set_draft(Draft("", (file,)))
     user.exchange("Hello", "Hi")
     user.press("Ctrl+Shift+O")
-    pick(user, "New Folder…")
     name_it(user, "<b>R&D")
     user.until(lambda: user.sidebar == ["Folders", "<b>R&D", "Hello"])
     tab_to(user, "Chats")
@@ -112,7 +111,6 @@ def test_several_chats_are_moved_exported_and_deleted_by_keyboard(three_chats, t
     assert ("2 chats selected" in user.text(), user.messages) == (True, ["A"])
     tab_to(user, "Move the selected chats")
     user.press("Space")
-    pick(user, "New Folder…")
     name_it(user, "Work")
     user.until(lambda: user.sidebar == ["Folders", "Work", "A", "C", "Today", "B"])
     tab_to(user, "Export the selected chats")

@@ -39,7 +39,7 @@ def test_on_a_full_disk_the_reply_stays_on_screen(user, fill_disk):
 def test_a_reply_that_the_disk_refused_is_saved_once_there_is_room(
     make_model, launch, monkeypatch, then
 ):
-    monkeypatch.setattr("app.ui.state.unsaved.RETRY_MS", 10 if then == "wait" else 10**6)
+    monkeypatch.setattr("app.ui.state.replies.RETRY_MS", 10 if then == "wait" else 10**6)
     user = launch(make_model("Alpha"))
     reply = user.ask("Hello")
     with monkeypatch.context() as patch:

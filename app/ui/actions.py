@@ -3,7 +3,7 @@
 import sys
 from functools import partial
 
-from PySide6.QtCore import QEvent, QObject
+from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QApplication, QMenu, QMenuBar
 
@@ -31,6 +31,8 @@ class Actions(QObject):
         self.settings = new(_("&Settings…"), "Ctrl+,", role=Role.PreferencesRole)
         self.close = new(_("&Close Window"), "Ctrl+W")
         self.quit = new(_("&Quit"), "Ctrl+Q", role=Role.QuitRole)
+        for action in self.close, self.quit:  # also while the settings or the library are in front
+            action.setShortcutContext(Qt.ShortcutContext.ApplicationShortcut)
         self.find = new(_("&Find in This Chat"), "Ctrl+F")
         self.find_next = new(_("Find &Next"), "Ctrl+G")
         self.find_previous = new(_("Find Pre&vious"), "Ctrl+Shift+G")
