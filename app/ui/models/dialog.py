@@ -22,7 +22,7 @@ from app.ui.dialogs import choose_folder
 from app.ui.models.cards import ErrorNote
 from app.ui.models.finder import Finder
 from app.ui.models.library import Item, Library
-from app.ui.models.page import Page, Shelf
+from app.ui.models.page import ModelsPage, Shelf
 from app.ui.theme import Themes
 
 
@@ -44,7 +44,7 @@ class LibraryDialog(QDialog):
         self._browsing.setLayout(column(*self._shelves.values(), self._folders, spacing=22))
         self._finder = finder = Finder(library, themes)
         self._results = _Results(library, themes, finder)
-        self._page = Page()
+        self._page = ModelsPage()
         parts = (self._browsing, self._results, STRETCH)
         self._page.set_content(column(*parts, spacing=0, margins=(24, 18, 24, 24)))
         memory = _("This computer has {gb:.0f} GB of memory.")

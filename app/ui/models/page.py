@@ -14,7 +14,7 @@ from app.ui.theme import Themes
 LAYOUT_MS = 50
 
 
-class Page(QScrollArea):
+class ModelsPage(QScrollArea):
     def __init__(self) -> None:
         super().__init__()
         self.setWidgetResizable(True)

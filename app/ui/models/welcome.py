@@ -12,13 +12,13 @@ from app.ui.controls import STRETCH, Greeting, button, column, row
 from app.ui.models.cards import ModelCard
 from app.ui.models.finder import Finder
 from app.ui.models.library import Library
-from app.ui.models.page import Page, Shelf
+from app.ui.models.page import ModelsPage, Shelf
 from app.ui.theme import Themes
 
 WIDEST, NARROW = 620, 560
 
 
-class WelcomePage(Page):
+class WelcomePage(ModelsPage):
     library_requested = Signal()
 
     def __init__(self, library: Library, themes: Themes) -> None:

@@ -29,7 +29,7 @@ _FRAME_MS = 33
 _VERDICT_LOOKS = {"identical": ("check", "success"), "fault": ("error", "danger")}
 
 
-class Lane(QWidget):
+class RaceLane(QWidget):
     """One side of the race: a bar for each repeat, and the text of the first."""
 
     def __init__(self, name: str, repeats: int, kind: str = "") -> None:
@@ -123,8 +123,8 @@ class CompareDialog(QDialog):
         self.resize(700, 600)
         self._title, self._note = Label(kind="title"), Label(kind="muted", wrap=True)
         self.lanes = (
-            Lane(_("KFlash off"), plan.repeats, "plain"),
-            Lane(_("KFlash on"), plan.repeats),
+            RaceLane(_("KFlash off"), plan.repeats, "plain"),
+            RaceLane(_("KFlash on"), plan.repeats),
         )
         self._progress = QProgressBar(maximum=_STEPS)
         self._progress.setAccessibleName(_("Progress of the comparison"))

@@ -22,7 +22,7 @@ _NARROWEST_COLUMN = 72 + _COLUMN_GAP
 _DIMMED = 0.3
 
 
-class Look(NamedTuple):
+class NodeLook(NamedTuple):
     """Each state has its own words and outline, as well as its colours."""
 
     note: str
@@ -135,24 +135,24 @@ class TreeView(Drawn):
             return _("hidden"), aside
         return words.as_word(round_.nodes[row].label), MEDIUM
 
-    def _look(self, round_: Round, row: int, own: int, theme: Theme) -> Look:
+    def _look(self, round_: Round, row: int, own: int, theme: Theme) -> NodeLook:
         text, muted, accent = theme.text, theme.muted, theme.accent
         thin, thick = pen(theme.border_strong), pen(accent, 2)
         dashed = pen(theme.faint, dashed=True)
         if self._step is Step.GUESS:
             chance = "" if row == GAP else _("{chance} likely")
             chance = chance.format(chance=words.percent(round_.nodes[row].path_p))
-            return Look(chance, None, thin, text, muted, thin)
+            return NodeLook(chance, None, thin, text, muted, thin)
         if self._step is Step.KEEP and row == own:
             outline = pen(accent, 1.4, dashed=round_.rows <= row < len(round_.nodes))
-            return Look(_("+ its own"), theme.accent_soft, outline, text, text, thick)
+            return NodeLook(_("+ its own"), theme.accent_soft, outline, text, text, thick)
         if row >= round_.rows:
-            return Look(_("unchecked"), None, dashed, muted, muted, dashed)
+            return NodeLook(_("unchecked"), None, dashed, muted, muted, dashed)
         if self._step is Step.CHECK:
-            return Look(_("checking"), None, pen(accent, 1.4), text, accent, pen(accent, 1.2))
+            return NodeLook(_("checking"), None, pen(accent, 1.4), text, accent, pen(accent, 1.2))
         if row == GAP or row in round_.path:
-            return Look(_("✓ right"), accent, None, theme.on_accent, theme.on_accent, thick)
-        return Look(_("× wrong"), theme.bubble, None, muted, muted, thin)
+            return NodeLook(_("✓ right"), accent, None, theme.on_accent, theme.on_accent, thick)
+        return NodeLook(_("× wrong"), theme.bubble, None, muted, muted, thin)
 
     def _edge(self, row: int) -> list[tuple[float, float]]:
         box, cell = self.boxes[row], self._cells[row]

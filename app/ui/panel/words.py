@@ -21,13 +21,13 @@ _BLOCK_DRAFTERS = {
 }
 
 
-class Source(NamedTuple):
+class SourceWords(NamedTuple):
     name: str
     short_name: str  # under a plot
     at_work: str  # a sentence for the step in which it guesses
 
 
-def source(code: str) -> Source:
+def source(code: str) -> SourceWords:
     kind = _BLOCK_DRAFTERS.get(code, code)
     drafter = _("{kind} drafter").format(kind=kind), kind, _("A drafter guesses what comes next.")
     known = {
@@ -57,7 +57,7 @@ def source(code: str) -> Source:
             _("The required format says what comes next."),
         ),
     }
-    return Source(*known.get(code, drafter))
+    return SourceWords(*known.get(code, drafter))
 
 
 @lru_cache(maxsize=4096)

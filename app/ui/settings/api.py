@@ -7,16 +7,18 @@ from app.errors import UserError
 from app.i18n import _
 from app.settings import parse_origin
 from app.ui.controls import Switch, button
-from app.ui.settings.form import FIELD_WIDTH, Page, Setting, card
-from app.ui.state.session import Session
+from app.ui.settings.form import FIELD_WIDTH, SettingRow, SettingsPage, card
+from app.ui.state.local_api import LocalApi
+from app.ui.state.preferences import Preferences
+from app.ui.theme import Themes
 
 
-class ApiPage(Page):
-    def __init__(self, session: Session) -> None:
+class ApiPage(SettingsPage):
+    def __init__(self, themes: Themes, preferences: Preferences, api: LocalApi) -> None:
         super().__init__()
-        self._preferences, self._api = session.preferences, session.api
+        self._preferences, self._api = preferences, api
         now, update = self._preferences.current, self._preferences.update
-        enabled = Switch(session.themes, _("Serve the model"), now.api_enabled)
+        enabled = Switch(themes, _("Serve the model"), now.api_enabled)
         enabled.clicked.connect(lambda on: update(api_enabled=on))
         port = QSpinBox(minimum=1, maximum=65535, value=now.api_port)
         port.setKeyboardTracking(False)
@@ -27,20 +29,20 @@ class ApiPage(Page):
         self._origins = QLineEdit(", ".join(now.api_origins), placeholderText=_("None"))
         self._origins.editingFinished.connect(self._apply_origins)
         self._pages_hint = _("Addresses such as http://localhost:3000, with commas between them.")
-        self._pages = Setting(_("Allowed web pages"), self._pages_hint, self._origins)
+        self._pages = SettingRow(_("Allowed web pages"), self._pages_hint, self._origins)
         for field in (port, key, self._origins):
             field.setFixedWidth(FIELD_WIDTH)
         self._copy = button(_("Copy"), self._copy_address)
-        self._address = Setting(_("Address"), "", self._copy)
+        self._address = SettingRow(_("Address"), "", self._copy)
         self._copy.setAccessibleName(_("Copy the address"))
         serve_hint = _(
             "Lets programs on this computer use the loaded model through OpenAI’s and Anthropic’s "
             "APIs. Other computers cannot reach it."
         )
         settings = card(
-            Setting(_("Serve the model"), serve_hint, enabled),
-            Setting(_("Port"), "", port),
-            Setting(_("Key"), _("If set, programs must send it as their API key."), key),
+            SettingRow(_("Serve the model"), serve_hint, enabled),
+            SettingRow(_("Port"), "", port),
+            SettingRow(_("Key"), _("If set, programs must send it as their API key."), key),
             self._pages,
             self._address,
         )

@@ -6,31 +6,43 @@ from PySide6.QtWidgets import QDialog, QWidget
 
 from app.engine.options import Sampling
 from app.i18n import _
-from app.ui.controls import STRETCH, Label, button, column, row
-from app.ui.settings.form import Page, heading, prompt_field
+from app.ui.controls import STRETCH, Label, button, column, row, styled
+from app.ui.settings.form import SettingsPage, heading, prompt_field
 from app.ui.settings.presets import save_as_preset
 from app.ui.settings.sampling import ReplyLength, SamplingEditor
 from app.ui.settings.schema import SchemaEditor
-from app.ui.state.session import Session
+from app.ui.state.conversation import Conversation
+from app.ui.state.preferences import Preferences
+from app.ui.state.presets import Presets
+from app.ui.state.prompts import Prompts
+from app.ui.theme import Themes
 
 
 class ChatOptionsDialog(QDialog):
-    def __init__(self, session: Session, parent: QWidget) -> None:
+    def __init__(
+        self,
+        themes: Themes,
+        conversation: Conversation,
+        presets: Presets,
+        prompts: Prompts,
+        preferences: Preferences,
+        parent: QWidget,
+    ) -> None:
         super().__init__(parent)
         self.setWindowTitle(_("Chat options"))
         self.resize(560, 720)
-        self._options = session.conversation.options
-        self._conversation = session.conversation
-        self._inherited = session.prompts.sampling(replace(self._options, sampling=None))
-        self._shared_prompt = session.preferences.current.system_prompt
+        self._options = conversation.options
+        self._conversation = conversation
+        self._inherited = prompts.sampling(replace(self._options, sampling=None))
+        self._shared_prompt = preferences.current.system_prompt
         self._prompt = prompt_field(_("Instructions that the model follows in this chat"))
-        self._prompt.setPlainText(session.prompts.system_prompt(self._options))
-        self._sampling = SamplingEditor(session.themes, _("Use the default values"))
+        self._prompt.setPlainText(prompts.system_prompt(self._options))
+        self._sampling = SamplingEditor(themes, _("Use the default values"))
         self._sampling.edited.connect(self._take_sampling)
-        self._shared_length = session.preferences.current.max_tokens
-        self._length = ReplyLength(session.prompts.max_tokens(self._options))
-        self._schema = SchemaEditor(session.themes, self._options.json_schema)
-        self._page = page = Page()
+        self._shared_length = preferences.current.max_tokens
+        self._length = ReplyLength(prompts.max_tokens(self._options))
+        self._schema = SchemaEditor(themes, self._options.json_schema)
+        self._page = page = SettingsPage()
         page.fill(
             _("Chat options"),
             heading(_("System prompt")),
@@ -44,9 +56,11 @@ class ChatOptionsDialog(QDialog):
         )
         note = Label(_("For this chat only, from its next reply."), "caption")
         done = button(_("Done"), self.accept, "primary")
-        save = button(_("Save as preset…"), lambda: save_as_preset(session, self))
-        buttons = row(note, STRETCH, save, done, margins=(24, 8, 24, 16))
-        self.setLayout(column(page, buttons, spacing=0))
+        save = button(
+            _("Save as preset…"), lambda: save_as_preset(conversation, presets, prompts, self)
+        )
+        buttons = row(note, STRETCH, save, done, margins=(24, 12, 24, 14))
+        self.setLayout(column(page, styled(QWidget(), "rule"), buttons, spacing=0))
         self._take_sampling(self._options.sampling)
         for changed in self._prompt.textChanged, self._length.valueChanged, self._sampling.edited:
             changed.connect(self._keep)  # as they are typed, in case the app is killed

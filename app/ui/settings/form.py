@@ -20,7 +20,7 @@ from app.ui.theme import LIGHT, mono_font
 FIELD_WIDTH = 200
 
 
-class Setting(QWidget):
+class SettingRow(QWidget):
     """A name and an explanation on the left, and the control on the right."""
 
     def __init__(self, name: str, hint: str, control: QWidget) -> None:
@@ -86,7 +86,7 @@ def code_field(name: str, placeholder: str) -> QPlainTextEdit:
     return field
 
 
-class Choice(QComboBox):
+class Dropdown(QComboBox):
     """`on_pick` hears the user's choices only."""
 
     def __init__(self, labels: Mapping[Any, str], on_pick: Callable[[Any], object]) -> None:
@@ -106,7 +106,7 @@ class Choice(QComboBox):
         self._on_pick(self.currentData())
 
 
-class Page(QScrollArea):
+class SettingsPage(QScrollArea):
     def fill(self, title: str, *parts: QWidget) -> None:
         content = QWidget()
         margins = (24, 20, 24, 20)

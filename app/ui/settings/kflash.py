@@ -3,27 +3,32 @@
 from app.engine.options import MAX_ROWS
 from app.i18n import _
 from app.ui.controls import Label, Switch
-from app.ui.settings.form import Choice, Page, Setting, card, heading
+from app.ui.models.library import Library
+from app.ui.settings.form import Dropdown, SettingRow, SettingsPage, card, heading
 from app.ui.settings.model import ModelSettings
-from app.ui.state.session import Session
+from app.ui.state.model import ModelControl
+from app.ui.state.preferences import Preferences
+from app.ui.theme import Themes
 
 
-class KFlashPage(Page):
-    def __init__(self, session: Session) -> None:
+class KFlashPage(SettingsPage):
+    def __init__(
+        self, themes: Themes, preferences: Preferences, model: ModelControl, library: Library
+    ) -> None:
         super().__init__()
-        self._preferences = preferences = session.preferences
-        self._enabled = Switch(session.themes, _("Use KFlash"))
+        self._preferences = preferences
+        self._enabled = Switch(themes, _("Use KFlash"))
         self._enabled.clicked.connect(lambda on: preferences.update_speculation(enabled=on))
         sizes: dict[int | None, str] = {None: _("Automatic")}
         sizes |= {rows: _("{rows} rows").format(rows=rows) for rows in range(2, MAX_ROWS + 1)}
-        self._rows = Choice(sizes, lambda rows: preferences.update_speculation(rows=rows))
+        self._rows = Dropdown(sizes, lambda rows: preferences.update_speculation(rows=rows))
         kernels = {"auto": _("Fastest available"), "stock": _("Stock MLX")}
-        self._kernels = Choice(kernels, lambda choice: preferences.update(kernels=choice))
-        self._remember = Switch(session.themes, _("Remember between launches"))
+        self._kernels = Dropdown(kernels, lambda choice: preferences.update(kernels=choice))
+        self._remember = Switch(themes, _("Remember between launches"))
         self._remember.clicked.connect(lambda on: preferences.update(remember_text=on))
         remember_hint = _(
             "Guesses improve with use. What is kept holds traces of what was written, and is "
-            "deleted when you turn this off or delete a chat."
+            "deleted when you turn this off or delete a chat for good."
         )
         use_hint = _(
             "Checks several guessed tokens in one pass, so replies come sooner. "
@@ -38,13 +43,13 @@ class KFlashPage(Page):
         self.fill(
             "KFlash",
             card(
-                Setting(_("Use KFlash"), use_hint, self._enabled),
-                Setting(_("Tree size"), size_hint, self._rows),
-                Setting(_("Remember between launches"), remember_hint, self._remember),
+                SettingRow(_("Use KFlash"), use_hint, self._enabled),
+                SettingRow(_("Tree size"), size_hint, self._rows),
+                SettingRow(_("Remember between launches"), remember_hint, self._remember),
             ),
-            ModelSettings(session.model, session.library),
+            ModelSettings(model, library),
             heading(_("Engine")),
-            card(Setting(_("Kernels"), kernels_hint, self._kernels)),
+            card(SettingRow(_("Kernels"), kernels_hint, self._kernels)),
             Label(reloading, "caption", wrap=True),
         )
         preferences.changed.connect(self._show)

@@ -11,7 +11,7 @@ from app.models.library import LocalModel
 from app.models.pairing import useful_drafters
 from app.ui.controls import STRETCH, button, column, plain_tip, row
 from app.ui.models.library import Library
-from app.ui.settings.form import Choice, Setting, card, heading
+from app.ui.settings.form import Dropdown, SettingRow, card, heading
 from app.ui.state.model import ModelControl, short_name
 
 WIDEST_LIST = 640
@@ -24,20 +24,20 @@ class ModelSettings(QWidget):
         super().__init__()
         self._model, self._library = model, library
         self._built_in = {"auto": _("Automatic"), "lookup": _("Lookup only")}
-        self._drafters = Choice(self._built_in, lambda ref: model.set_options(drafter=ref))
-        self._drafter = Setting(_("Drafter"), "", self._drafters)
+        self._drafters = Dropdown(self._built_in, lambda ref: model.set_options(drafter=ref))
+        self._drafter = SettingRow(_("Drafter"), "", self._drafters)
         self._download = button("", self._take_offer)
         self._offer = QWidget()
         self._offer.setLayout(row(self._download, STRETCH, margins=(14, 0, 0, 12)))
         drafter = QWidget()
         drafter.setLayout(column(self._drafter, self._offer, spacing=0))
         widths = {"4": _("4 bits"), "8": _("8 bits"), "none": _("Do not quantize")}
-        self._bits = Choice(
+        self._bits = Dropdown(
             {"auto": _("Automatic"), **widths}, lambda bits: model.set_options(bits=bits)
         )
         hint = _("For a model that is not quantized already. The copy is made once and kept.")
         self._title = heading("")
-        settings = card(drafter, Setting(_("Quantization"), hint, self._bits))
+        settings = card(drafter, SettingRow(_("Quantization"), hint, self._bits))
         self.setLayout(column(self._title, settings, spacing=10))
         model.changed.connect(self._refresh)
         library.changed.connect(self._refresh)

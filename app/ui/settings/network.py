@@ -11,13 +11,13 @@ from app.errors import UserError
 from app.i18n import _
 from app.models.network import mirror_address, proxy_address, save_token, token_file
 from app.ui.controls import STRETCH, Label, button, column, row
-from app.ui.settings.form import Page, Setting, card
-from app.ui.state.session import Session
+from app.ui.settings.form import SettingRow, SettingsPage, card
+from app.ui.state.preferences import Preferences
 
 FIELD_WIDTH = 250
 
 
-class _TextSetting(Setting):
+class _TextSetting(SettingRow):
     """Saved when the field is left. `save` returns the text to show, or raises for a bad one."""
 
     def __init__(self, name: str, hint: str, text: str, save: Callable[[str], str]) -> None:
@@ -37,10 +37,10 @@ class _TextSetting(Setting):
             self.set_hint(self._usual_hint)
 
 
-class NetworkPage(Page):
-    def __init__(self, session: Session) -> None:
+class NetworkPage(SettingsPage):
+    def __init__(self, preferences: Preferences) -> None:
         super().__init__()
-        self._preferences = session.preferences
+        self._preferences = preferences
         network = self._preferences.current.network
         hint = _(
             "For gated and private models. Make one on huggingface.co, under Settings › Access "

@@ -16,32 +16,55 @@ from app.errors import UserError
 from app.i18n import _
 from app.ui.controls import STRETCH, Label, Switch, button, column, row, styled
 from app.ui.dialogs import NameDialog
-from app.ui.settings.form import FIELD_WIDTH, Choice, Page, Setting, card, heading, prompt_field
+from app.ui.settings.form import (
+    FIELD_WIDTH,
+    Dropdown,
+    SettingRow,
+    SettingsPage,
+    card,
+    heading,
+    prompt_field,
+)
 from app.ui.settings.sampling import ReplyLength, SamplingEditor
-from app.ui.state.session import Session
+from app.ui.state.conversation import Conversation
+from app.ui.state.model import ModelControl
+from app.ui.state.preferences import Preferences
+from app.ui.state.presets import Presets
+from app.ui.state.prompts import Prompts
+from app.ui.theme import Themes
 
 
-def save_as_preset(session: Session, parent: QWidget) -> None:
+def save_as_preset(
+    conversation: Conversation, presets: Presets, prompts: Prompts, parent: QWidget
+) -> None:
     """Asks for a name for the options of the chat in view."""
 
     def create(name: str) -> None:
-        options, prompts = session.conversation.options, session.prompts
+        options = conversation.options
         prompt, length = prompts.system_prompt(options), prompts.max_tokens(options)
         spelt_out = replace(options, system_prompt=prompt, max_tokens=length)
-        preset = session.presets.create(name, spelt_out)
-        session.conversation.set_options(options.with_preset(preset.options))
+        preset = presets.create(name, spelt_out)
+        conversation.set_options(options.with_preset(preset.options))
 
     NameDialog(_("Save as a preset"), create, parent).open()
 
 
-class PresetsPage(Page):
-    def __init__(self, session: Session) -> None:
+class PresetsPage(SettingsPage):
+    def __init__(
+        self,
+        themes: Themes,
+        presets: Presets,
+        conversation: Conversation,
+        prompts: Prompts,
+        preferences: Preferences,
+        model: ModelControl,
+    ) -> None:
         super().__init__()
-        self._presets, self._prompts = session.presets, session.prompts
-        self._conversation = session.conversation
+        self._presets, self._prompts = presets, prompts
+        self._conversation = conversation
         self._shown: int | None = None
         self._deleted: Preset | None = None
-        self._choice = Choice({}, self._show_preset)
+        self._choice = Dropdown({}, self._show_preset)
         self._choice.setAccessibleName(_("Preset to edit"))
         self._new = button(_("New preset…"), self._ask_for_name)
         self._delete = button(_("Delete preset"), self._remove, "danger")
@@ -56,16 +79,16 @@ class PresetsPage(Page):
         self._name = QLineEdit(maxLength=TITLE_CHARS)
         self._name.setFixedWidth(FIELD_WIDTH)
         self._name.editingFinished.connect(self._take_name)
-        self._naming = Setting(_("Name"), "", self._name)
-        self._default = Switch(session.themes, "")
+        self._naming = SettingRow(_("Name"), "", self._name)
+        self._default = Switch(themes, "")
         self._default.clicked.connect(self._take_default)
         hint = _("You can choose another at the top of any chat.")
-        default = Setting(_("Use for new chats"), hint, self._default)
+        default = SettingRow(_("Use for new chats"), hint, self._default)
         self._prompt = prompt_field(_("Instructions that the model follows with this preset"))
         self._prompt.textChanged.connect(self._take_prompt)
         self._length = ReplyLength(0)
         self._length.valueChanged.connect(lambda tokens: self._change(max_tokens=tokens))
-        self._sampling = SamplingEditor(session.themes, _("Use the default values"))
+        self._sampling = SamplingEditor(themes, _("Use the default values"))
         self._sampling.edited.connect(lambda sampling: self._change(sampling=sampling))
         self._editor = QWidget()
         self._editor.setLayout(
@@ -88,8 +111,8 @@ class PresetsPage(Page):
         )
         self.fill(_("Presets"), Label(about, "muted", wrap=True), tools, self._banner, self._editor)
         self._presets.changed.connect(self._refresh)
-        session.preferences.changed.connect(self._refresh)
-        session.model.changed.connect(self._refresh)
+        preferences.changed.connect(self._refresh)
+        model.changed.connect(self._refresh)
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)

@@ -11,7 +11,7 @@ from app.engine.options import Sampling
 from app.errors import UserError
 from app.i18n import _
 from app.ui.controls import Switch, column
-from app.ui.settings.form import Setting, card
+from app.ui.settings.form import SettingRow, card
 from app.ui.theme import Themes
 
 NUMBER_WIDTH = 110
@@ -38,7 +38,7 @@ class ReplyLength(QSpinBox):
 
     def as_card(self) -> QWidget:
         hint = _("In tokens, reasoning included. A reply that is cut off can be continued.")
-        return card(Setting(_("Longest reply"), hint, self))
+        return card(SettingRow(_("Longest reply"), hint, self))
 
 
 class SamplingEditor(QWidget):
@@ -57,15 +57,20 @@ class SamplingEditor(QWidget):
             "min_p": ("Min-p", _("Drops tokens far less likely than the best.")),
             "repetition_penalty": (_("Repetition penalty"), _("Above 1 discourages repeats.")),
             "presence_penalty": (_("Presence penalty"), _("Discourages words already used.")),
-            "frequency_penalty": (_("Frequency penalty"), _("The more so for each use.")),
+            "frequency_penalty": (
+                _("Frequency penalty"),
+                _("Discourages a word more with each use."),
+            ),
         }
         settings = [self._number(field, *wording[field], *_RANGES[field]) for field in _RANGES]
         self._seed_hint = _("The same seed gives the same reply, with KFlash on or off.")
         self._seed = QLineEdit(placeholderText=_("Random"))
         self._seed.setFixedWidth(NUMBER_WIDTH)
         self._seed.editingFinished.connect(self._take_seed)
-        self._seed_setting = Setting(_("Seed"), self._seed_hint, self._seed)
-        inherit = Setting(inherit_name, _("Changing a value below turns this off."), self._inherit)
+        self._seed_setting = SettingRow(_("Seed"), self._seed_hint, self._seed)
+        inherit = SettingRow(
+            inherit_name, _("Changing a value below turns this off."), self._inherit
+        )
         self.setLayout(column(card(inherit, *settings, self._seed_setting)))
 
     def show_values(self, own: Sampling | None, inherited: Sampling) -> None:
@@ -81,7 +86,7 @@ class SamplingEditor(QWidget):
 
     def _number(
         self, field: str, name: str, hint: str, low: float, high: float, step: float
-    ) -> Setting:
+    ) -> SettingRow:
         box = self._numbers[field] = QDoubleSpinBox(decimals=0 if step == 1 else 2)
         box.setRange(low, high)
         box.setSingleStep(step)
@@ -89,7 +94,7 @@ class SamplingEditor(QWidget):
         box.setFixedWidth(NUMBER_WIDTH)
         box.setToolTip(_("From {low} to {high:,}").format(low=low, high=high))
         box.valueChanged.connect(partial(self._take_number, field))
-        return Setting(name, hint, box)
+        return SettingRow(name, hint, box)
 
     def _toggle(self, inherit: bool) -> None:
         self.edited.emit(None if inherit else self._shown)

@@ -6,7 +6,7 @@ from app.engine.picking.schema import check_schema
 from app.errors import UserError
 from app.i18n import _
 from app.ui.controls import Label, Switch, column
-from app.ui.settings.form import Setting, card, code_field
+from app.ui.settings.form import SettingRow, card, code_field
 from app.ui.theme import Themes
 
 _EXAMPLE = '{"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}'
@@ -20,7 +20,7 @@ class SchemaEditor(QWidget):
         self._field.setFixedHeight(132)
         self._problem = Label(kind="danger", wrap=True)
         hint = _("Every reply follows a JSON schema that you give.")
-        setting = card(Setting(_("Reply in JSON"), hint, self._switch))
+        setting = card(SettingRow(_("Reply in JSON"), hint, self._switch))
         self.setLayout(column(setting, self._field, self._problem))
         self._switch.toggled.connect(self._field.setVisible)
         self._switch.toggled.connect(self._problem.hide)

@@ -19,19 +19,18 @@ from app.ui.controls import (
     row,
     styled,
 )
-from app.ui.settings.form import Page
+from app.ui.settings.form import SettingsPage
 from app.ui.settings.server_editor import ServerEditor
-from app.ui.state.session import Session
 from app.ui.state.tools import Tools, state_of
 from app.ui.theme import Themes
 
 LISTED_TOOLS = 5  # with more, only the always allowed are listed until the user asks
 
 
-class ToolsPage(Page):
-    def __init__(self, session: Session) -> None:
+class ToolsPage(SettingsPage):
+    def __init__(self, themes: Themes, tools: Tools) -> None:
         super().__init__()
-        self._tools, self._themes = session.tools, session.themes
+        self._tools, self._themes = tools, themes
         self._cards: dict[str, _ServerCard] = {}
         self._list = column(spacing=10)
         add = button(_("Add server…"), lambda: ServerEditor(self._tools, None, self).show())

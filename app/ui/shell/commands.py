@@ -17,6 +17,7 @@ from app.models.library import lm_studio_home
 from app.ui import dialogs
 from app.ui.actions import Actions
 from app.ui.controls import bring_forward
+from app.ui.shell import parts
 from app.ui.state.session import Session
 
 if TYPE_CHECKING:
@@ -145,9 +146,7 @@ class Commands(QObject):
         _open_once(dialog)
 
     def _show_settings(self) -> "SettingsDialog":
-        from app.ui.settings.dialog import SettingsDialog
-
-        self._settings = self._settings or SettingsDialog(self._session, self._window)
+        self._settings = self._settings or parts.settings_dialog(self._session, self._window)
         bring_forward(self._settings)
         return self._settings
 
@@ -169,7 +168,9 @@ class Commands(QObject):
     def _show_chat_options(self) -> None:
         from app.ui.settings.chat_options import ChatOptionsDialog
 
-        _open_once(ChatOptionsDialog(self._session, self._window))
+        session = self._session
+        used = session.conversation, session.presets, session.prompts, session.preferences
+        _open_once(ChatOptionsDialog(session.themes, *used, self._window))
 
     def _show_about(self) -> None:
         from app.ui.shell.reports import AboutDialog

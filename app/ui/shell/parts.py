@@ -3,6 +3,8 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
+from PySide6.QtWidgets import QWidget
+
 from app.ui.actions import Actions
 from app.ui.chat.banners import Banners
 from app.ui.chat.composer import Composer
@@ -18,6 +20,7 @@ from app.ui.sidebar.sidebar import Sidebar
 from app.ui.state.session import Session
 
 if TYPE_CHECKING:
+    from app.ui.settings.dialog import SettingsDialog
     from app.ui.transcript.view import Transcript
 
 
@@ -48,6 +51,25 @@ def chat_page(session: Session, actions: Actions) -> ChatPage:
         composer=composer,
         make_transcript=partial(_transcript, session, composer),
     )
+
+
+def settings_dialog(session: Session, parent: QWidget) -> "SettingsDialog":
+    from app.ui.settings import api, appearance, dialog, kflash, network, presets, replies, tools
+
+    themes, preferences = session.themes, session.preferences
+    model, prompts = session.model, session.prompts
+    pages = {
+        "bolt": kflash.KFlashPage(themes, preferences, model, session.library),
+        "chat": replies.RepliesPage(themes, preferences, model, prompts),
+        "preset": presets.PresetsPage(
+            themes, session.presets, session.conversation, prompts, preferences, model
+        ),
+        "tool": tools.ToolsPage(themes, session.tools),
+        "image": appearance.AppearancePage(themes, preferences),
+        "download": network.NetworkPage(preferences),
+        "server": api.ApiPage(themes, preferences, session.api),
+    }
+    return dialog.SettingsDialog(themes, pages, parent)
 
 
 def _header(session: Session, actions: Actions) -> Header:

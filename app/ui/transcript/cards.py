@@ -16,7 +16,7 @@ from app.ui.background import delayed
 from app.ui.controls import STRETCH, ElidedLabel, IconLabel, Label, button, menu_text, row, styled
 from app.ui.transcript.parts import Disclosure
 from app.ui.transcript.prose import Prose
-from app.ui.transcript.stage import Stage
+from app.ui.transcript.shared import Shared
 
 PADDING = 14
 NAME_CHARS, PREVIEW_CHARS = 48, 200
@@ -43,10 +43,10 @@ def _one_line(text: str, most: int) -> str:
 class _Section:
     """A caption, and below it text that can be selected."""
 
-    def __init__(self, stage: Stage, name: str, parent: QWidget) -> None:
+    def __init__(self, shared: Shared, name: str, parent: QWidget) -> None:
         self._caption = Label(name, "caption")
         self._caption.setParent(parent)
-        self._prose = Prose(stage, name, parent, verbatim=True)
+        self._prose = Prose(shared, name, parent, verbatim=True)
 
     def show_text(self, text: str) -> None:
         # Even verbatim prose takes a fence for markup, and would hide that line.
@@ -65,20 +65,20 @@ class _Section:
 
 
 class CallCard(QWidget):
-    def __init__(self, stage: Stage, parent: QWidget) -> None:
+    def __init__(self, shared: Shared, parent: QWidget) -> None:
         super().__init__(parent)
         styled(self, "card")
-        self._stage = stage
+        self._shared = shared
         self._shown: tuple[ToolCall, ToolResult | None, bool] | None = None
         self._header = QWidget(self)
-        self._fold = Disclosure(stage.themes, self._header)
-        self._warning = IconLabel(stage.themes, "warning", "warning", 15)
+        self._fold = Disclosure(shared.themes, self._header)
+        self._warning = IconLabel(shared.themes, "warning", "warning", 15)
         self._preview = ElidedLabel(kind="caption")
         layout = row(self._fold, self._warning, self._preview, margins=(8, 6, PADDING, 6))
         layout.setStretchFactor(self._preview, 1)
         self._header.setLayout(layout)
-        self._arguments = _Section(stage, _("Arguments"), self)
-        self._result = _Section(stage, _("Result"), self)
+        self._arguments = _Section(shared, _("Arguments"), self)
+        self._result = _Section(shared, _("Result"), self)
         self._fold.clicked.connect(self._toggle)
 
     def show_call(self, call: ToolCall, result: ToolResult | None, is_live: bool) -> None:
@@ -114,14 +114,14 @@ class CallCard(QWidget):
 
     def _toggle(self) -> None:
         self._show(not self._fold.unfolded)
-        self._stage.interacted.emit()
-        self._stage.resized.emit()
+        self._shared.interacted.emit()
+        self._shared.resized.emit()
 
 
 class PermissionCard(QWidget):
     """It never takes the focus, so a key that was meant for the composer cannot answer it."""
 
-    def __init__(self, stage: Stage, asking: Asking, parent: QWidget) -> None:
+    def __init__(self, shared: Shared, asking: Asking, parent: QWidget) -> None:
         super().__init__(parent)
         styled(self, "info")
         self.asking = asking
@@ -129,11 +129,11 @@ class PermissionCard(QWidget):
             tool=_one_line(asking.tool.name, 200), server=asking.tool.server.config.name
         )
         self.setAccessibleName(question)
-        self._icon = IconLabel(stage.themes, "tool", "accent")
+        self._icon = IconLabel(shared.themes, "tool", "accent")
         self._question = Label(question, "strong", wrap=True)
-        self._arguments = _Section(stage, _("Arguments"), self)
+        self._arguments = _Section(shared, _("Arguments"), self)
         self._arguments.show_text(shown_arguments(asking.call))
-        decide = partial(stage.call_decided.emit, asking)
+        decide = partial(shared.call_decided.emit, asking)
         self._buttons = QWidget(enabled=False)
         self._buttons.setLayout(
             row(

@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QFrame, QWidget
 from app.i18n import _
 from app.ui.controls import IconButton, styled
 from app.ui.transcript.footer import Footer
-from app.ui.transcript.message import MARGIN, Message
-from app.ui.transcript.stage import Stage
+from app.ui.transcript.message import MARGIN, MessageView
+from app.ui.transcript.shared import Shared
 
 TOP, BOTTOM, SIDE = 24, 2, 24
 BUTTON_SIZE = 34
@@ -22,16 +22,18 @@ KEPT_WIDGETS = 24
 class Column(QAbstractScrollArea):
     """Unseen messages have guessed heights. As guesses give way, what is in view holds still."""
 
-    def __init__(self, stage: Stage, build: Callable[[int, QWidget], Message]) -> None:
+    def __init__(self, shared: Shared, build: Callable[[int, QWidget], MessageView]) -> None:
         super().__init__()
-        self.messages: dict[int, Message] = {}  # by index
+        self.messages: dict[int, MessageView] = {}  # by index
         self.following = True
-        self._stage, self._build = stage, build
+        self._shared, self._build = shared, build
         self._heights: list[int] = []
         self._tops = [TOP]
         self._fitted: set[int] = set()
         self._arranging = False
-        self._to_end = IconButton(stage.themes, "arrow-down", _("Scroll to the end"), colour="text")
+        self._to_end = IconButton(
+            shared.themes, "arrow-down", _("Scroll to the end"), colour="text"
+        )
         styled(self._to_end, "floating").setParent(self)
         self._to_end.setFixedSize(BUTTON_SIZE, BUTTON_SIZE)
         self._to_end.hide()
@@ -43,16 +45,16 @@ class Column(QAbstractScrollArea):
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
         self.viewport().setBackgroundRole(self.backgroundRole())
         self.verticalScrollBar().setSingleStep(28)
-        stage.resized.connect(self.refit)
-        stage.interacted.connect(self._hold)
-        stage.reached.connect(self._keep_in_view)
+        shared.resized.connect(self.refit)
+        shared.interacted.connect(self._hold)
+        shared.reached.connect(self._keep_in_view)
         application = QApplication.instance()
         assert isinstance(application, QApplication)
         application.focusChanged.connect(self._show_focus)
 
     @property
     def column_width(self) -> int:
-        widest = round(self._stage.themes.current.column_width * max(self._stage.themes.zoom, 1))
+        widest = round(self._shared.themes.current.column_width * max(self._shared.themes.zoom, 1))
         return max(min(widest, self.width() - 2 * SIDE), 120)
 
     @property
@@ -75,7 +77,7 @@ class Column(QAbstractScrollArea):
         self.following = True
         self.arrange()
 
-    def message(self, index: int) -> Message:
+    def message(self, index: int) -> MessageView:
         if index not in self.messages:
             self.messages[index] = self._build(index, self.viewport())
             self.messages[index].move(-2 * self.width(), 0)  # unseen until it is placed
@@ -223,7 +225,7 @@ class Column(QAbstractScrollArea):
             self._keep_in_view(new, 0)
 
 
-def _stops(message: Message) -> list[QWidget]:
+def _stops(message: MessageView) -> list[QWidget]:
     """Its focusable widgets, in reading order."""
     stops = [
         widget
@@ -233,7 +235,7 @@ def _stops(message: Message) -> list[QWidget]:
     return sorted(stops, key=lambda stop: _reading_order(stop, message))
 
 
-def _reading_order(stop: QWidget, message: Message) -> tuple[int, int]:
+def _reading_order(stop: QWidget, message: MessageView) -> tuple[int, int]:
     corner = stop.mapTo(message, QPoint())
     in_footer = isinstance(stop.parentWidget(), Footer)  # whose buttons differ in height
     return message.height() if in_footer else corner.y(), corner.x()

@@ -9,7 +9,7 @@ from app.i18n import _
 from app.ui.attachments.tray import AttachmentTray, can_attach
 from app.ui.controls import STRETCH, ElidedLabel, IconButton, button, column, row, styled
 from app.ui.transcript.entry import Entry
-from app.ui.transcript.stage import Stage
+from app.ui.transcript.shared import Shared
 
 FEWEST_LINES, MOST_LINES = 2, 16
 GAP = 8
@@ -35,16 +35,16 @@ class Editor(QWidget):
     submitted = Signal(object)
     cancelled = Signal(object)
 
-    def __init__(self, stage: Stage, entry: Entry, edit: Draft, parent: QWidget) -> None:
+    def __init__(self, shared: Shared, entry: Entry, edit: Draft, parent: QWidget) -> None:
         super().__init__(parent)
-        self._stage, self._id, self._busy = stage, entry.id, False
+        self._shared, self._id, self._busy = shared, entry.id, False
         self._field = styled(_Field(), "field")
         self._field.setAccessibleName(_("Edited message"))
         self._field.setTabChangesFocus(True)
-        self._field.setFont(stage.look.body)
+        self._field.setFont(shared.look.body)
         self._field.installEventFilter(self)
-        self._tray = AttachmentTray(stage.themes, stage.background)
-        attach = IconButton(stage.themes, "attach", _("Attach files to this message"))
+        self._tray = AttachmentTray(shared.themes, shared.background)
+        attach = IconButton(shared.themes, "attach", _("Attach files to this message"))
         is_question = entry.role == "user"
         self._field.tray = self._tray if is_question else None
         self._submit = button(_("Send") if is_question else _("Save"), self._finish, "primary")
@@ -56,9 +56,9 @@ class Editor(QWidget):
         attach.clicked.connect(self._tray.choose_files)
         self._field.textChanged.connect(self._follow_change)
         self._tray.changed.connect(self._follow_change)
-        self._tray.resized.connect(stage.resized, Qt.ConnectionType.QueuedConnection)
+        self._tray.resized.connect(shared.resized, Qt.ConnectionType.QueuedConnection)
         self._tray.removed.connect(self.focus_field)
-        self._tray.opened.connect(stage.attachment_opened)
+        self._tray.opened.connect(shared.attachment_opened)
 
     @property
     def edit(self) -> Draft:
@@ -83,13 +83,13 @@ class Editor(QWidget):
         """It is about to be deleted. A file that is still being read will join the edit later."""
         if self._tray.is_reading:
             self._tray.changed.disconnect(self._follow_change)
-            self._tray.read_late.connect(self._stage.attached_late)
-            self._tray.setParent(self._stage.offstage)
+            self._tray.read_late.connect(self._shared.attached_late)
+            self._tray.setParent(self._shared.parked)
             self._tray.set_attachments(())
 
     def fit(self, width: int) -> int:
-        if self._field.font() != self._stage.look.body:
-            self._field.setFont(self._stage.look.body)
+        if self._field.font() != self._shared.look.body:
+            self._field.setFont(self._shared.look.body)
         metrics = self._field.fontMetrics()
         paragraphs = self.edit.text.split("\n", MOST_LINES)
         lines = sum(

@@ -9,9 +9,9 @@ from PySide6.QtWidgets import QMenu, QWidget
 from app.i18n import _
 from app.ui.controls import STRETCH, ElidedLabel, IconButton, Label, button, plain_tip, row
 from app.ui.theme import Themes
-from app.ui.transcript.copy_button import ICON_SIZE, CopyButton
 from app.ui.transcript.entry import Entry
-from app.ui.transcript.stage import Stage
+from app.ui.transcript.parts import ICON_SIZE, CopyButton
+from app.ui.transcript.shared import Shared
 
 
 class _MoreButton(IconButton):
@@ -30,20 +30,20 @@ class _MoreButton(IconButton):
 
 
 class Footer(QWidget):
-    def __init__(self, stage: Stage, entry: Entry, parent: QWidget) -> None:
+    def __init__(self, shared: Shared, entry: Entry, parent: QWidget) -> None:
         super().__init__(parent)
-        self._stage, self._entry, self._busy = stage, entry, False
+        self._shared, self._entry, self._busy = shared, entry, False
         is_question = entry.role == "user"
-        icon_button = partial(IconButton, stage.themes, size=ICON_SIZE)
+        icon_button = partial(IconButton, shared.themes, size=ICON_SIZE)
         self._previous = icon_button("chevron-left", _("Previous version"))
         self._next = icon_button("chevron-right", _("Next version"))
         self._version = Label(kind="caption")
-        self._copy = CopyButton(stage.themes, _("Copy message"), self._text, self)
+        self._copy = CopyButton(shared.themes, _("Copy message"), self._text, self)
         self._edit = icon_button("edit", _("Edit message"))
         self._retry = icon_button("retry", _("Get a reply") if is_question else _("Regenerate"))
         self._continue = button(_("Continue"), self._ask_to_continue, "quiet")
         self._facts = ElidedLabel(kind="caption")
-        self._more = _MoreButton(stage.themes, parent)
+        self._more = _MoreButton(shared.themes, parent)
         switch = (self._previous, self._version, self._next)
         rest = (self._copy, self._edit, self._retry, self._continue)
         if is_question:
@@ -87,29 +87,29 @@ class Footer(QWidget):
     def _show_menu(self) -> None:
         menu = QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        fork = partial(self._stage.fork_requested.emit, self._entry.id)
+        fork = partial(self._shared.fork_requested.emit, self._entry.id)
         menu.addAction(_("Branch into a New Chat"), fork)
         text = _("Delete This Version") if self._entry.versions > 1 else _("Delete Message")
-        delete = partial(self._stage.delete_requested.emit, self._entry.id)
+        delete = partial(self._shared.delete_requested.emit, self._entry.id)
         menu.addAction(text, delete).setEnabled(not self._busy)
         self._more.setDown(True)
         menu.aboutToHide.connect(self._more.release)
         menu.popup(self._more.mapToGlobal(self._more.rect().bottomLeft()))
 
     def _ask_to_edit(self) -> None:
-        self._stage.edit_requested.emit(self._entry.id)
+        self._shared.edit_requested.emit(self._entry.id)
 
     def _ask_for_previous(self) -> None:
-        self._stage.version_requested.emit(self._entry.id, -1)
+        self._shared.version_requested.emit(self._entry.id, -1)
 
     def _ask_for_next(self) -> None:
-        self._stage.version_requested.emit(self._entry.id, 1)
+        self._shared.version_requested.emit(self._entry.id, 1)
 
     def _ask_to_retry(self) -> None:
-        self._stage.retry_requested.emit(self._entry.id)
+        self._shared.retry_requested.emit(self._entry.id)
 
     def _ask_to_continue(self) -> None:
-        self._stage.continue_requested.emit(self._entry.id)
+        self._shared.continue_requested.emit(self._entry.id)
 
 
 def _facts(entry: Entry) -> str:

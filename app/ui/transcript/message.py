@@ -14,7 +14,7 @@ from app.ui.transcript.entry import Entry, Range
 from app.ui.transcript.footer import Footer
 from app.ui.transcript.parts import DroppedMarker
 from app.ui.transcript.prose import Prose
-from app.ui.transcript.stage import Stage
+from app.ui.transcript.shared import Shared
 
 MARGIN = 8  # around the column, for what overhangs it
 FOOTER_HEIGHT = 32
@@ -34,12 +34,12 @@ class State:
     waiting: tuple[str, float | None] = ("", None)
 
 
-class Message(QWidget):
+class MessageView(QWidget):
     """Stacks its parts by hand: text whose height follows its width is slow in a QLayout."""
 
-    def __init__(self, stage: Stage, entry: Entry, parent: QWidget) -> None:
+    def __init__(self, shared: Shared, entry: Entry, parent: QWidget) -> None:
         super().__init__(parent)
-        self.stage, self.entry, self.state = stage, entry, State()
+        self.shared, self.entry, self.state = shared, entry, State()
         self.body = QWidget(self)
         self.footer: Footer | None = None
         self._editor: Editor | None = None
@@ -62,7 +62,7 @@ class Message(QWidget):
         if marked or state.current_match:
             self._show_current_match()
         if state.dropped_above:
-            self._marker = self._marker or DroppedMarker(self.stage.themes, self)
+            self._marker = self._marker or DroppedMarker(self.shared.themes, self)
             self._marker.set_count(state.dropped_above)
         if self._marker:
             self._marker.setVisible(state.dropped_above > 0)
@@ -92,7 +92,7 @@ class Message(QWidget):
         if self._editor:
             self._editor.focus_field()
             for y in (self.height() - FOOTER_HEIGHT, -MARGIN):  # its top wins if it is too tall
-                self.stage.reached.emit(self, y)
+                self.shared.reached.emit(self, y)
 
     def leave(self) -> None:
         """It is about to be deleted."""
@@ -128,7 +128,7 @@ class Message(QWidget):
         shown = not self.entry.streaming and self._editor is None
         if shown:
             if self.footer is None:
-                self.footer = Footer(self.stage, self.entry, self)
+                self.footer = Footer(self.shared, self.entry, self)
             self.footer.show_entry(self.entry, self.state.busy, self.state.last)
         if self.footer:
             self.footer.setVisible(shown)
@@ -145,7 +145,7 @@ class Message(QWidget):
         edit = self.state.edit
         if edit is not None:
             if self._editor is None:
-                self._editor = Editor(self.stage, self.entry, edit, self)
+                self._editor = Editor(self.shared, self.entry, edit, self)
                 self._editor.changed.connect(self._report_edit)
                 self._editor.submitted.connect(self._submit)
                 self._editor.cancelled.connect(self._cancel)
@@ -162,14 +162,14 @@ class Message(QWidget):
             self.update()
 
     def _report_edit(self, edit: Draft | None) -> None:
-        self.stage.edit_changed.emit(self.entry.id, edit)
+        self.shared.edit_changed.emit(self.entry.id, edit)
 
     def _submit(self, edit: Draft) -> None:
         self._report_edit(None)
         if edit != self.entry.unedited or self.entry.role == "user":
-            self.stage.edit_submitted.emit(self.entry.id, edit)
+            self.shared.edit_submitted.emit(self.entry.id, edit)
 
     def _cancel(self, edit: Draft) -> None:
         self._report_edit(None)
         if edit != self.entry.unedited:
-            self.stage.edit_discarded.emit(self.entry.id, edit)
+            self.shared.edit_discarded.emit(self.entry.id, edit)

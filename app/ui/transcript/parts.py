@@ -1,12 +1,14 @@
 """The small things around a message's text."""
 
+from collections.abc import Callable
+
 from PySide6.QtCore import QPointF, QRectF, QSize, Qt, QTimer
-from PySide6.QtGui import QColor, QHideEvent, QPainter, QPaintEvent, QShowEvent
+from PySide6.QtGui import QColor, QGuiApplication, QHideEvent, QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QToolButton, QWidget
 
 from app.i18n import _, ngettext
 from app.ui import icons
-from app.ui.controls import ElidedLabel, IconLabel, Label, row, styled
+from app.ui.controls import ElidedLabel, IconButton, IconLabel, Label, row, styled
 from app.ui.theme import Themes
 
 
@@ -79,7 +81,7 @@ class Disclosure(QToolButton):
         self.setIcon(icons.icon(name, self._themes.current.muted, 14))
 
 
-class ErrorNote(QWidget):
+class FailureNote(QWidget):
     def __init__(self, themes: Themes, parent: QWidget) -> None:
         super().__init__(parent)
         self.label = Label(wrap=True)
@@ -115,3 +117,26 @@ class DroppedMarker(QWidget):
             for x in range(0, side - 4, 8):
                 painter.fillRect(x, self.height() // 2, 4, 1, colour)
                 painter.fillRect(self.width() - x - 4, self.height() // 2, 4, 1, colour)
+
+
+ICON_SIZE = 16
+CONFIRMATION_MS = 1500
+
+
+class CopyButton(IconButton):
+    def __init__(
+        self, themes: Themes, label: str, text: Callable[[], str], parent: QWidget
+    ) -> None:
+        super().__init__(themes, "copy", label, size=ICON_SIZE)
+        self._label, self._text = label, text
+        self.setParent(parent)
+        self.resize(self.minimumSize())
+        self.clicked.connect(self._copy)
+
+    def _copy(self) -> None:
+        QGuiApplication.clipboard().setText(self._text())
+        self.set_icon("check", _("Copied"))
+        QTimer.singleShot(CONFIRMATION_MS, self, self._reset)
+
+    def _reset(self) -> None:
+        self.set_icon("copy", self._label)

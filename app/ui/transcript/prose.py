@@ -20,11 +20,11 @@ from PySide6.QtWidgets import QApplication, QMenu, QWidget
 
 from app.i18n import _
 from app.ui.controls import plain_tip
-from app.ui.transcript.copy_button import CopyButton
 from app.ui.transcript.entry import Range
 from app.ui.transcript.markdown.document import Document
 from app.ui.transcript.markdown.grammar import is_web_address
-from app.ui.transcript.stage import Stage
+from app.ui.transcript.parts import CopyButton
+from app.ui.transcript.shared import Shared
 from app.ui.transcript.text.boxes import CODE_HEADER_EMS
 from app.ui.transcript.text.formulas import speech
 from app.ui.transcript.text.painting import Marks, paint_sheet
@@ -38,10 +38,16 @@ class Prose(QWidget):
     clicked = Signal(int)  # the offset in the message of a character under the pointer
 
     def __init__(
-        self, stage: Stage, name: str, parent: QWidget, *, verbatim: bool = False, ink: str = "text"
+        self,
+        shared: Shared,
+        name: str,
+        parent: QWidget,
+        *,
+        verbatim: bool = False,
+        ink: str = "text",
     ) -> None:
         super().__init__(parent)
-        self._stage, self._ink = stage, ink
+        self._shared, self._ink = shared, ink
         self._document = Document(verbatim)
         self.sheet, self.source, self.base = self._new_sheet(), "", 0
         self._copy_buttons: dict[int, CopyButton] = {}  # by the listing's first block, in order
@@ -55,7 +61,7 @@ class Prose(QWidget):
         self.setAttribute(Qt.WidgetAttribute.WA_StaticContents)  # growing repaints only what is new
         self.setMouseTracking(True)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        stage.restyled.connect(self._restyle)
+        shared.restyled.connect(self._restyle)
 
     def set_text(self, text: str, base: int = 0) -> None:
         """`base` is where the text begins in its message."""
@@ -166,8 +172,8 @@ class Prose(QWidget):
         if moved is None or moved >= QApplication.startDragDistance() / 2:
             self._press = None
             self._select(self._anchor, self.sheet.offset_near(event.position()))
-            self._stage.interacted.emit()
-            self._stage.reached.emit(self, round(event.position().y()))
+            self._shared.interacted.emit()
+            self._shared.reached.emit(self, round(event.position().y()))
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         if self._press is not None and self._pressed_on:
@@ -213,7 +219,7 @@ class Prose(QWidget):
             if blocks[index].kind == "code" and not blocks[index].joined:
                 listing = partial(self._document.listing, index)
                 if index not in spare:
-                    spare[index] = CopyButton(self._stage.themes, _("Copy code"), listing, self)
+                    spare[index] = CopyButton(self._shared.themes, _("Copy code"), listing, self)
                 buttons[index] = spare.pop(index)
                 buttons[index].show()
         for button in spare.values():
@@ -224,7 +230,7 @@ class Prose(QWidget):
         self.sheet = self._new_sheet()
 
     def _new_sheet(self) -> Sheet:
-        look = self._stage.look
+        look = self._shared.look
         return Sheet(self._document, look, getattr(look.theme, self._ink))
 
     def _select(self, anchor: int, head: int) -> None:
@@ -245,7 +251,7 @@ class Prose(QWidget):
         if ahead:
             word = ahead[0 if forward else -1]
             self._select(*((self._anchor, word[forward]) if extending else word))
-            self._stage.reached.emit(self, self.sheet.height_of(word[0]))
+            self._shared.reached.emit(self, self.sheet.height_of(word[0]))
 
     def _link_at(self, offset: int) -> str:
         cells = self.sheet.boxes[self.sheet.index_at(offset)].passages

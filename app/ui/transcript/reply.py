@@ -10,10 +10,10 @@ from app.messages import Reasoning, Text, ToolCall
 from app.ui.attachments.chips import Chip, Chips
 from app.ui.transcript.cards import CallCard, PermissionCard
 from app.ui.transcript.entry import Entry
-from app.ui.transcript.message import MARGIN, Message
-from app.ui.transcript.parts import Disclosure, ErrorNote, Waiting
+from app.ui.transcript.message import MARGIN, MessageView
+from app.ui.transcript.parts import Disclosure, FailureNote, Waiting
 from app.ui.transcript.prose import Prose
-from app.ui.transcript.stage import Stage
+from app.ui.transcript.shared import Shared
 
 GAP, CARD_GAP = 8, 12
 REASONING_INDENT = 20
@@ -22,12 +22,12 @@ REASONING_INDENT = 20
 class _Block:
     """The widgets of one part. Reasoning has a fold above its text."""
 
-    def __init__(self, stage: Stage, parent: QWidget, is_reasoning: bool, is_json: bool) -> None:
-        self.fold = Disclosure(stage.themes, parent) if is_reasoning else None
+    def __init__(self, shared: Shared, parent: QWidget, is_reasoning: bool, is_json: bool) -> None:
+        self.fold = Disclosure(shared.themes, parent) if is_reasoning else None
         if is_reasoning:
-            self.prose = Prose(stage, _("Reasoning"), parent, ink="muted")
+            self.prose = Prose(shared, _("Reasoning"), parent, ink="muted")
         else:
-            self.prose = Prose(stage, _("Reply"), parent, verbatim=is_json)
+            self.prose = Prose(shared, _("Reply"), parent, verbatim=is_json)
         self.unfolded = not is_reasoning
         self.end = 0  # of its text, within the message's
 
@@ -61,15 +61,15 @@ def _remove(widget: QWidget) -> None:
     widget.deleteLater()
 
 
-class Reply(Message):
-    def __init__(self, stage: Stage, entry: Entry, parent: QWidget) -> None:
-        super().__init__(stage, entry, parent)
+class ReplyView(MessageView):
+    def __init__(self, shared: Shared, entry: Entry, parent: QWidget) -> None:
+        super().__init__(shared, entry, parent)
         self._blocks: list[_Block] = []
         self._cards: list[CallCard] = []
         self._order: list[_Block | CallCard] = []  # both kinds, as the message has them
         self._permission: PermissionCard | None = None
         self._waiting: Waiting | None = None
-        self._error: ErrorNote | None = None
+        self._error: FailureNote | None = None
         self._chips = self._make_chips() if entry.message.attachments else None
         for widget in (self, self.body):
             widget.setAttribute(Qt.WidgetAttribute.WA_StaticContents)
@@ -125,16 +125,16 @@ class Reply(Message):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         for prose in self._open_thoughts():
-            top, colour = self.body.y() + prose.y(), self.stage.look.theme.border
+            top, colour = self.body.y() + prose.y(), self.shared.look.theme.border
             with QPainter(self) as painter:
                 painter.fillRect(MARGIN + 4, top, 2, prose.height(), QColor(colour))
 
     def _make_chips(self) -> Chips:
         """An imported reply may have pictures and files."""
         row, attached = Chips(self.body), self.entry.message.attachments
-        row.set_chips([Chip(self.stage.themes, each.name, each) for each in attached])
+        row.set_chips([Chip(self.shared.themes, each.name, each) for each in attached])
         for chip in row.chips:
-            chip.opened.connect(self.stage.attachment_opened)
+            chip.opened.connect(self.shared.attachment_opened)
         return row
 
     def _keep_blocks(self, kinds: list[bool]) -> None:
@@ -143,7 +143,7 @@ class Reply(Message):
             self._blocks.pop().remove()
         typed = self.entry.typed
         for is_reasoning in kinds[len(self._blocks) :]:
-            self._blocks.append(block := _Block(self.stage, self.body, is_reasoning, typed))
+            self._blocks.append(block := _Block(self.shared, self.body, is_reasoning, typed))
             block.prose.clicked.connect(self._report_click)
             if block.fold:
                 block.fold.clicked.connect(self._toggle_sender)
@@ -154,7 +154,7 @@ class Reply(Message):
         while len(self._cards) > len(results):
             _remove(self._cards.pop())
         self._cards += [
-            CallCard(self.stage, self.body) for _place in list(results)[len(self._cards) :]
+            CallCard(self.shared, self.body) for _place in list(results)[len(self._cards) :]
         ]
         blocks, cards = iter(self._blocks), iter(self._cards)
         self._order = []
@@ -170,7 +170,7 @@ class Reply(Message):
             _remove(self._permission)
             self._permission = None
         if entry.asking and not self._permission:
-            self._permission = PermissionCard(self.stage, entry.asking, self.body)
+            self._permission = PermissionCard(self.shared, entry.asking, self.body)
             self._permission.show()
 
     def _block_at(self, offset: int) -> _Block | None:
@@ -181,14 +181,14 @@ class Reply(Message):
 
     def _show_waiting(self, shown: bool) -> None:
         if shown:
-            self._waiting = self._waiting or Waiting(self.stage.themes, self.body)
+            self._waiting = self._waiting or Waiting(self.shared.themes, self.body)
             self._waiting.set_state(*self.state.waiting)
         if self._waiting:
             self._waiting.setVisible(shown)
 
     def _show_error(self) -> None:
         if self.entry.error:
-            self._error = self._error or ErrorNote(self.stage.themes, self.body)
+            self._error = self._error or FailureNote(self.shared.themes, self.body)
             self._error.label.setText(self.entry.error)
         if self._error:
             self._error.setVisible(bool(self.entry.error))
@@ -199,9 +199,9 @@ class Reply(Message):
     def _toggle(self, block: _Block) -> None:
         block.unfolded = not block.unfolded
         self.show_body()
-        self.stage.interacted.emit()
-        self.stage.resized.emit()
+        self.shared.interacted.emit()
+        self.shared.resized.emit()
         self.update()
 
     def _report_click(self, offset: int) -> None:
-        self.stage.word_clicked.emit(self.entry.id, offset)
+        self.shared.word_clicked.emit(self.entry.id, offset)

@@ -15,10 +15,10 @@ from app.ui.theme import Themes
 from app.ui.transcript.column import Column
 from app.ui.transcript.entry import Entry, Range
 from app.ui.transcript.finding import Match, marks_for_hit
-from app.ui.transcript.message import Message, State
-from app.ui.transcript.prompt import FOLDED_FROM, Prompt
-from app.ui.transcript.reply import Reply
-from app.ui.transcript.stage import Stage
+from app.ui.transcript.message import MessageView, State
+from app.ui.transcript.question import FOLDED_FROM, QuestionView
+from app.ui.transcript.reply import ReplyView
+from app.ui.transcript.shared import Shared
 
 # Decoding shares the interpreter with the window, so new text is shown in batches.
 BATCH_MS = 50
@@ -42,8 +42,8 @@ class Transcript(QWidget):
 
     def __init__(self, themes: Themes, background: Background) -> None:
         super().__init__()
-        self._stage = Stage(themes, background, self)
-        self._column = Column(self._stage, self._build)
+        self._shared = Shared(themes, background, self)
+        self._column = Column(self._shared, self._build)
         self._entries: list[Entry] = []
         self._indices: dict[int, int] = {}
         self._arrived: defaultdict[int, tuple[list[Part], list[Range]]] = defaultdict(
@@ -59,19 +59,19 @@ class Transcript(QWidget):
         self.setLayout(column(self._column))
         self.setFocusProxy(self._column)
         self.setFocusPolicy(self._column.focusPolicy())  # or it cannot be put in a tab order
-        self._stage.edit_requested.connect(self.edit)
-        self._stage.edit_changed.connect(self._take_edit)
-        self._stage.edit_submitted.connect(self.edit_submitted)
-        self._stage.edit_discarded.connect(self.edit_discarded)
-        self._stage.attached_late.connect(self.attached_late)
-        self._stage.delete_requested.connect(self.delete_requested)
-        self._stage.fork_requested.connect(self.fork_requested)
-        self._stage.retry_requested.connect(self.retry_requested)
-        self._stage.continue_requested.connect(self.continue_requested)
-        self._stage.version_requested.connect(self._switch_version)
-        self._stage.word_clicked.connect(self.word_clicked)
-        self._stage.attachment_opened.connect(self.attachment_opened)
-        self._stage.call_decided.connect(self.call_decided)
+        self._shared.edit_requested.connect(self.edit)
+        self._shared.edit_changed.connect(self._take_edit)
+        self._shared.edit_submitted.connect(self.edit_submitted)
+        self._shared.edit_discarded.connect(self.edit_discarded)
+        self._shared.attached_late.connect(self.attached_late)
+        self._shared.delete_requested.connect(self.delete_requested)
+        self._shared.fork_requested.connect(self.fork_requested)
+        self._shared.retry_requested.connect(self.retry_requested)
+        self._shared.continue_requested.connect(self.continue_requested)
+        self._shared.version_requested.connect(self._switch_version)
+        self._shared.word_clicked.connect(self.word_clicked)
+        self._shared.attachment_opened.connect(self.attachment_opened)
+        self._shared.call_decided.connect(self.call_decided)
 
     @property
     def entries(self) -> list[Entry]:
@@ -173,7 +173,7 @@ class Transcript(QWidget):
 
     def edit(self, id: int) -> None:
         if (index := self._indices.get(id)) is not None and not self._entries[index].streaming:
-            self._stage.interacted.emit()
+            self._shared.interacted.emit()
             self._take_edit(id, self._edits.get(id) or self._entries[index].unedited)
             self._column.message(index).focus_editor()
 
@@ -199,9 +199,9 @@ class Transcript(QWidget):
         if had_focus and message and message.footer:
             message.footer.focus_switch(step)
 
-    def _build(self, index: int, parent: QWidget) -> Message:
+    def _build(self, index: int, parent: QWidget) -> MessageView:
         entry = self._entries[index]
-        message = (Prompt if entry.role == "user" else Reply)(self._stage, entry, parent)
+        message = (QuestionView if entry.role == "user" else ReplyView)(self._shared, entry, parent)
         message.show_entry(entry, self._state(index))
         return message
 
@@ -228,7 +228,7 @@ class Transcript(QWidget):
 
     def _guess_height(self, entry: Entry) -> int:
         text = entry.text[:FOLDED_FROM] if entry.role == "user" else entry.text
-        em = self._stage.look.em
+        em = self._shared.look.em
         lines = 1 + text.count("\n") * 0.7 + len(text) * em / 2 / self._column.column_width
         return int(lines * em * 1.6) + 56
 

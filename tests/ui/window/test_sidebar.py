@@ -80,6 +80,17 @@ def test_search_finds_as_you_type_and_jumps_to_another_branch(user):
     assert user.sidebar == ["Today", "Weather", "Animals"]
 
 
+def test_down_goes_to_the_first_hit_even_if_its_chat_is_open(user):
+    for title in "Older", "Newer":
+        user.press("Ctrl+N")
+        user.exchange(title, "A fox")
+    user.press("Ctrl+K")
+    user.type("fox")
+    for title in user.until(lambda: len(user.sidebar) == 2 and user.sidebar):
+        user.press("Down")
+        assert user.messages[0] == title
+
+
 def test_a_long_list_is_read_as_it_is_scrolled(make_model, launch):
     fill(*(f"Chat {number}" for number in range(450)))
     user = launch()

@@ -39,9 +39,11 @@ def test_every_control_has_a_name_and_is_reached_by_tab(user):
     assert_accessible(user.window)
     user.choose("Settings")
     dialog = user.dialog()
-    for page in "KFlash", "Replies", "Appearance", "Network", "Local API":
+    for page in "KFlash", "Replies", "Presets", "Tools", "Appearance", "Network", "Local API":
         user.click(page, dialog)
         assert_accessible(dialog)
+    user.press("Ctrl+W")
+    assert (dialog.isVisible(), user.window.isVisible()) == (False, True)
 
 
 def test_no_two_commands_share_a_shortcut(user):
@@ -70,6 +72,26 @@ def test_the_panel_floats_and_hides_and_the_layout_is_kept(user, launch):
     assert again.panel.isVisible()
     again.press("Ctrl+B")
     assert not again.chat_list.isVisible()
+
+
+def test_the_chats_keep_their_width_when_the_panel_gives_way(user):
+    usual = user.window.sidebar.width()
+    user.press("Ctrl+B")
+    user.press("Ctrl+B")
+    user.window.resize(800, 700)
+    QApplication.processEvents()
+    assert (user.panel.isVisible(), user.window.sidebar.width()) == (False, usual)
+
+
+def test_every_problem_of_an_import_can_be_read(user, tmp_path):
+    files = [tmp_path / f"cut-{number}.json" for number in range(7)]
+    for file in files:
+        file.write_text("[{")
+    user.session.transfer.import_files(files)
+    user.until(lambda: "2 more problems" in user.banners)
+    user.click("Show all")
+    report = user.find("Report", user.dialog()).toPlainText()
+    assert all(file.name in report for file in files)
 
 
 def test_a_narrow_window_gives_way_and_gets_its_sides_back(user, launch):

@@ -8,7 +8,7 @@ from app.ui.theme import Themes
 from app.ui.transcript.text.look import Look
 
 
-class Stage(QObject):
+class Shared(QObject):
     """Messages report through these signals, so that they can be made and dropped freely."""
 
     edit_requested = Signal(int)
@@ -33,8 +33,8 @@ class Stage(QObject):
     def __init__(self, themes: Themes, background: Background, parent: QWidget) -> None:
         super().__init__(parent)
         self.themes, self.background = themes, background
-        self.offstage = QWidget(parent)  # keeps what must outlive its message, unseen
-        self.offstage.hide()
+        self.parked = QWidget(parent)  # keeps what must outlive its message, unseen
+        self.parked.hide()
         self.look = Look(themes.current, themes.zoom)
         themes.changed.connect(self._restyle)
 

@@ -7,20 +7,20 @@ from PySide6.QtWidgets import QWidget
 from app.i18n import _
 from app.ui.attachments.chips import Chip, Chips
 from app.ui.transcript.entry import Entry
-from app.ui.transcript.message import MARGIN, Message
+from app.ui.transcript.message import MARGIN, MessageView
 from app.ui.transcript.parts import Disclosure
 from app.ui.transcript.prose import Prose
-from app.ui.transcript.stage import Stage
+from app.ui.transcript.shared import Shared
 
 WIDEST_SHARE = 0.85
 FOLDED_FROM, FOLDED_TO = 4000, 1500  # characters
 
 
-class Prompt(Message):
-    def __init__(self, stage: Stage, entry: Entry, parent: QWidget) -> None:
-        super().__init__(stage, entry, parent)
+class QuestionView(MessageView):
+    def __init__(self, shared: Shared, entry: Entry, parent: QWidget) -> None:
+        super().__init__(shared, entry, parent)
         self._chips = Chips(self.body, from_right=True)
-        self._prose = Prose(stage, _("Your message"), self.body, verbatim=True)
+        self._prose = Prose(shared, _("Your message"), self.body, verbatim=True)
         self._fold: Disclosure | None = None
         self._unfolded = False
         self._bubble = QRectF()
@@ -34,7 +34,7 @@ class Prompt(Message):
         text = self.entry.text
         if len(text) > FOLDED_FROM:
             if self._fold is None:
-                self._fold = Disclosure(self.stage.themes, self.body)
+                self._fold = Disclosure(self.shared.themes, self.body)
                 self._fold.clicked.connect(self._toggle)
                 self._fold.show()
             message = _("Show all {count:,} characters")
@@ -47,7 +47,7 @@ class Prompt(Message):
         self._prose.setVisible(bool(text))
 
     def fit_body(self, width: int) -> int:
-        look, prose = self.stage.look, self._prose
+        look, prose = self.shared.look, self._prose
         self._chips.move(MARGIN, 0)
         y = self._chips.fit(width)
         if not prose.source:
@@ -78,11 +78,11 @@ class Prompt(Message):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if self.body.isVisible():
-            radius = self.stage.look.ems(1.15)
+            radius = self.shared.look.ems(1.15)
             with QPainter(self) as painter:
                 painter.setRenderHint(QPainter.RenderHint.Antialiasing)
                 painter.setPen(Qt.PenStyle.NoPen)
-                painter.setBrush(QColor(self.stage.look.theme.bubble))
+                painter.setBrush(QColor(self.shared.look.theme.bubble))
                 painter.drawRoundedRect(self._bubble.translated(0, self.body.y()), radius, radius)
 
     def _show_chips(self) -> None:
@@ -91,16 +91,16 @@ class Prompt(Message):
         wanted = dict.fromkeys(own) | dict(self.entry.excerpts)
         if list(wanted.items()) != [(chip.attachment, chip.excerpt) for chip in self._chips.chips]:
             chips = [
-                Chip(self.stage.themes, each.name, each, wanted[each], repeated=each not in own)
+                Chip(self.shared.themes, each.name, each, wanted[each], repeated=each not in own)
                 for each in wanted
             ]
             for chip in chips:
-                chip.opened.connect(self.stage.attachment_opened)
+                chip.opened.connect(self.shared.attachment_opened)
             self._chips.set_chips(chips)
 
     def _toggle(self) -> None:
         self._unfolded = not self._unfolded
         self.show_body()
-        self.stage.interacted.emit()
-        self.stage.resized.emit()
+        self.shared.interacted.emit()
+        self.shared.resized.emit()
         self.update()
