@@ -121,4 +121,4 @@ def image_of(media_type: str, encoded: str) -> Image:
         data = base64.b64decode("".join(encoded.split()), validate=True)
     except ValueError as error:
         raise ValueError("The picture is not valid base 64") from error
-    return Image("picture", media_type, data)
+    return Image("The picture", media_type, data)  # its name begins any refusal
