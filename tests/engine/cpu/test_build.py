@@ -79,5 +79,5 @@ def test_an_instruction_set_can_be_forced_if_the_cpu_has_it(monkeypatch):
     monkeypatch.setenv(ISA_VARIABLE, "portable")
     assert load_cpu_kernels().name == "cpu-portable"
     monkeypatch.setenv(ISA_VARIABLE, "altivec")
-    with pytest.raises(UserError, match=r"altivec.*choose from.*portable"):
+    with pytest.raises(UserError, match=r"altivec.*It can run.*portable"):
         load_cpu_kernels()

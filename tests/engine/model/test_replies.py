@@ -40,7 +40,10 @@ class Decoy:
 def decoy_first(tree, path, children=DraftTree.children):
     """However the decoy is calibrated, it ranks with the best guess, and nothing grows under it."""
     real = [] if path == (0,) else children(tree, path)
-    return [(real[0][0], 0), *(each for each in real if each[1])] if real and not path else real
+    if path or not real:
+        return real
+    both = [(real[0][0], 0), *(each for each in real if each[1])]
+    return [(p / 2, token) for p, token in both]  # halved, so that they still add up to 1 at most
 
 
 class WatchedDrafter(DraftModel):
