@@ -25,7 +25,9 @@ from app.engine.picking.top import TopTokens
 from app.engine.tree.builder import DraftTree
 from app.engine.tree.growth import Clock, grow
 
-Path = dict[int, int]  # the accepted rows, from the anchor, each with the target's pick after it
+Accepted = dict[
+    int, int
+]  # the accepted rows, from the anchor, each with the target's pick after it
 
 
 class Verified(NamedTuple):
@@ -68,7 +70,7 @@ class Rounds:
         ended = self.clock()
 
         rows = sum(choice.rows for choice in choices)
-        plain_ms = self.budget.observe_pass(prices, rows, ended - drafted)
+        plain_ms = self.budget.observe_pass(prices, rows, self.pass_ms(drafted, ended))
         timing = Timing(began, drafted, verified, ended, plain_ms, prices.rate)
         self.report(replies, trees, choices, paths, prices, timing)
 
@@ -78,17 +80,10 @@ class Rounds:
         tree = reply.new_tree(drafter, self.budget.calibration)
         if reply.speculates:
             tree.build(fixed_rows or self.budget.rows_to_build(prices), exactly=bool(fixed_rows))
-            if drafter and (fixed_rows > 1 if fixed_rows else not prices.times_plain):
+            if drafter and fixed_rows != 1 and not prices.times_plain:
                 with self.supervisor.guard():
-                    grow(
-                        tree,
-                        drafter,
-                        self.budget,
-                        prices,
-                        self.drafter_clock,
-                        fixed_rows,
-                        reply.room,
-                    )
+                    clock = self.drafter_clock
+                    grow(tree, drafter, self.budget, prices, clock, fixed_rows, reply.room)
         return tree
 
     def choose(
@@ -114,12 +109,12 @@ class Rounds:
         top = TopTokens(output.logits, recycling.WIDTH, on_gpu) if reply.speculates else None
         return Verified(output, reply.picker.prepare(output.logits, feed, tree), top)
 
-    def accept(self, reply: Generation, tree: DraftTree, rows: int, verified: Verified) -> Path:
+    def accept(self, reply: Generation, tree: DraftTree, rows: int, verified: Verified) -> Accepted:
         """From the anchor, steps into the child that holds the target's pick, while there is one.
 
         Every pick is emitted. The last is the target's own token, and the next round's anchor.
         """
-        path: Path = {}
+        path: Accepted = {}
         row: int | None = 0
         while row is not None and not reply.finish_reason:
             reply.show_logits(verified.output.logits, row)
@@ -128,7 +123,7 @@ class Rounds:
             row = tree.child_with(row, pick, rows)
         return path
 
-    def commit(self, reply: Generation, tree: DraftTree, path: Path, output: Output) -> None:
+    def commit(self, reply: Generation, tree: DraftTree, path: Accepted, output: Output) -> None:
         """Keeps the accepted rows in the target's cache and the drafter's. The rest vanish."""
         rows = list(path)
         tokens = [tree.nodes[row].token for row in rows]
@@ -138,7 +133,9 @@ class Rounds:
             with self.supervisor.guard():
                 drafter.extend(tokens, None if output.taps is None else output.taps[mx.array(rows)])
 
-    def learn(self, reply: Generation, tree: DraftTree, path: Path, top: TopTokens | None) -> None:
+    def learn(
+        self, reply: Generation, tree: DraftTree, path: Accepted, top: TopTokens | None
+    ) -> None:
         """The picks calibrate the sources, and every verified row gives recycling a guess."""
         if top is None:
             return
@@ -153,7 +150,7 @@ class Rounds:
         replies: Sequence[Generation],
         trees: Sequence[DraftTree],
         choices: Sequence[Choice],
-        paths: Sequence[Path],
+        paths: Sequence[Accepted],
         prices: Prices,
         timing: Timing,
     ) -> None:
@@ -175,6 +172,10 @@ class Rounds:
     def drafter_clock(self) -> float:
         """The clock that times a drafter's pass."""
         return self.clock()
+
+    def pass_ms(self, drafted: float, ended: float) -> float:
+        """How long the target's pass took, with its commit."""
+        return ended - drafted
 
     def drain(self) -> None:
         """Waits for any work that was started for a later round, and drops it."""

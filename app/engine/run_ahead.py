@@ -31,6 +31,9 @@ class _Started(NamedTuple):
 class RunAheadRounds(Rounds):
     _started: _Started | None = None
     _plain_streak: int = 0
+    # By the clock, for a pass that started in the round before this one:
+    _pass_began: float | None = None
+    _pass_ended: float | None = None  # known only if the drafter had to wait for it
 
     def run(self, replies: Sequence[Generation]) -> None:
         if started := self._started:
@@ -70,9 +73,16 @@ class RunAheadRounds(Rounds):
         """Waits for the pass that is under way, whose time is not the drafter's."""
         if self._started:
             mx.eval(self._started.verified.arrays)
+            self._pass_ended = self._pass_ended or self.clock()
         return self.clock()
+
+    def pass_ms(self, drafted: float, ended: float) -> float:
+        """A pass that ran ahead has had the GPU since the end of the last round."""
+        ms = (self._pass_ended or ended) - (self._pass_began or drafted)
+        self._pass_began, self._pass_ended = ended if self._started else None, None
+        return ms
 
     def drain(self) -> None:
         if started := self._started:
-            self._started = None
+            self._started = self._pass_began = None
             mx.eval(started.verified.arrays)

@@ -103,7 +103,7 @@ class Scheduler:
             self._supervisor.drafter,
             budget or copy.deepcopy(self.rounds.budget),
             name=self.info.name,
-            drafter_name=self.info.drafter,
+            drafter_name="lookup" if self._supervisor.failure else self.info.drafter,
             clock=self._clock,
         )
 
@@ -139,6 +139,9 @@ class Scheduler:
         )
         request.post(replace(started, excerpts=prompt.excerpts))
         request.post(Calibrated(job, self.rounds.budget.calibration.acceptance()))
+        lost = self._supervisor.failure
+        if lost and lost not in self._supervisor.problems and reply.speculates:
+            request.post(Notice(job, lost))  # every later reply is slower for it, too
 
     def step(self) -> None:
         """Reads a chunk of the waiting prompts, if it is their turn, and then runs one round.

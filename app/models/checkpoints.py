@@ -49,9 +49,9 @@ def read_config(path: Path) -> dict[str, Any]:
 
 def only_drafts(config: dict[str, Any]) -> bool:
     # Imported late: building its validators would delay the window's first paint.
-    from app.engine.drafters.block.config import is_block_drafter
+    from app.engine.drafters import kinds
 
-    return is_block_drafter(config)
+    return kinds.only_drafts(config)
 
 
 def weight_names(names: Iterable[str]) -> list[str]:

@@ -129,7 +129,8 @@ def test_stock_kernels_give_the_same_tokens_on_and_off_and_those_of_mlx_lm(small
 def test_a_drafter_that_is_always_right_fills_every_row(model, plain):
     reply = again(Scheduler(model, always_right(plain)), Speculation(rows=8, shape="chain"))
     assert reply.tokens == plain.tokens
-    assert [len(round.tokens) for round in reply.rounds] == [8, 8, 8, 8, 1]
+    timing_a_plain_pass = 1
+    assert [len(round.tokens) for round in reply.rounds] == [8, 8, 8, timing_a_plain_pass, 8]
 
 
 def test_a_drafter_that_is_always_wrong_costs_only_speed_and_is_reported(model, plain):
@@ -142,9 +143,12 @@ def test_a_drafter_that_is_always_wrong_costs_only_speed_and_is_reported(model, 
 def test_a_drafter_that_raises_is_dropped_mid_reply(model, plain):
     drafter, right = always_right(plain), always_right(plain).guess
     drafter.guess = lambda at: right(at) if at < plain.started.prompt_tokens + 45 else 1 // 0
-    reply = again(Scheduler(model, drafter), Speculation(rows=4))
-    assert reply.tokens == plain.tokens
-    assert ["is not used" in notice for notice in reply.notices] == [True]
+    scheduler = Scheduler(model, drafter, drafter_name="faulty")
+    for _ in ("this reply", "the next"):
+        reply = again(scheduler, Speculation(rows=4))
+        assert reply.tokens == plain.tokens
+        assert ["is not used" in notice for notice in reply.notices] == [True]
+    assert scheduler.scratch().info.drafter == "lookup"
 
 
 def test_each_round_accounts_for_itself(model, plain):

@@ -1,7 +1,7 @@
 """KfBudget: what has been learned about one model on this machine, and the prices that follow.
 
-Times here are in *plain passes*, the cost of the same pass with KFlash off, so they stay true when
-the machine slows down or speeds up.
+Prices are in milliseconds. A drafter's times are in *plain passes*, the cost of the target's pass
+with KFlash off, so they stay true when the machine slows down or speeds up.
 """
 
 import hashlib

@@ -44,8 +44,8 @@ class Fit:
     covariance: float = 0.0
     beta_variance: float = _BETA_VARIANCE
 
-    def odds(self, ratio: float) -> float:
-        return math.exp(self.alpha + self.beta * math.log(ratio))
+    def odds(self, raw_odds: float) -> float:
+        return math.exp(self.alpha + self.beta * math.log(raw_odds))
 
     def p(self, q: float) -> float:
         """Of a lone guess."""
@@ -65,8 +65,8 @@ class Fit:
         An offer is (q / rest, the token's p, this source's share of its odds, it was picked).
         """
         slope_a = slope_b = mean_a = mean_b = aa = ab = bb = 0.0
-        for ratio, p, share, picked in offers:
-            x, error, weight = math.log(ratio), (picked - p) * share, p * share
+        for raw_odds, p, share, picked in offers:
+            x, error, weight = math.log(raw_odds), (picked - p) * share, p * share
             slope_a, slope_b = slope_a + error, slope_b + error * x
             mean_a, mean_b = mean_a + weight, mean_b + weight * x
             aa, ab, bb = aa + weight * share, ab + weight * share * x, bb + weight * share * x * x

@@ -70,7 +70,10 @@ def choose(
     trees: Sequence[Sequence[float]], rules: Sequence[Rule], prices: Prices, draft_ms: float
 ) -> list[Choice]:
     """A tree is its guesses' path probabilities, falling. Only the rule "rate" leaves a choice."""
-    rows = [1 if rule == "rate" else 1 + len(tree) for tree, rule in zip(trees, rules, strict=True)]
+    rows = [
+        1 if rule == "rate" or prices.times_plain else 1 + len(tree)
+        for tree, rule in zip(trees, rules, strict=True)
+    ]
     guesses = [(p, at) for at, tree in enumerate(trees) if rules[at] == "rate" for p in tree]
     guesses.sort(key=lambda guess: -guess[0])
     chances, given = [p for p, _ in guesses], sum(rows)
@@ -84,7 +87,9 @@ def choose(
         if rule == "off" or rule == "unsupported":
             choices.append(Choice(1, rule, rule))
             continue
-        reason = "fixed" if rule == "fixed" else _reason(own, tree, prices, is_trial)
+        reason = _reason(own, tree, prices, is_trial)
+        if rule == "fixed":
+            reason = "fixed" if own > len(tree) else "trial"
         options = _options(tree, own, sum(rows) - own, prices, draft_ms)
         shared = rule == "rate" and len(trees) > 1
         choices.append(Choice(own, "batch" if shared else rule, reason, options))
@@ -109,8 +114,8 @@ def _options(
     """Every size that this reply could have had, with the other replies' rows as they are."""
     options = []
     for rows, expected in enumerate(accumulate(tree, initial=1.0), 1):
-        if rows == chosen or rows in prices.row_counts:
-            total = rows + other_rows
+        total = rows + other_rows
+        if rows == chosen or total in prices.row_counts:
             cost = draft_ms + prices.cost(total)
             measured = total <= MAX_ROWS and prices.measured[total - 1]
             options.append(Option(rows, expected, cost, measured, expected - prices.rate * cost))

@@ -41,10 +41,14 @@ def _other_tokenizer(drafter: Path, target: Path) -> str | None:
     return None if ours == theirs else _("it uses another tokenizer than the model")
 
 
-KINDS = (  # the first that recognises a folder takes it
+KINDS = [  # checkpoints that are made to draft, and cannot chat
     Kind("app.engine.drafters.block.loading", block.is_block_drafter, _other_shape),
-    Kind("app.engine.drafters.draft_model", lambda config: True, _other_tokenizer),
-)
+]
+_ANY_OTHER_MODEL = Kind("app.engine.drafters.draft_model", lambda config: True, _other_tokenizer)
+
+
+def only_drafts(config: dict[str, Any]) -> bool:
+    return any(kind.recognises(config) for kind in KINDS)
 
 
 def misfit(drafter: Path, target: Path) -> str | None:
@@ -75,7 +79,7 @@ def load_drafter(
 
 def _kind_of(folder: Path) -> Kind:
     config = _config(folder)
-    return next(kind for kind in KINDS if kind.recognises(config))
+    return next((kind for kind in KINDS if kind.recognises(config)), _ANY_OTHER_MODEL)
 
 
 def _config(folder: Path) -> dict[str, Any]:

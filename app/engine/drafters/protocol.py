@@ -21,7 +21,10 @@ class Source(Protocol):
     def name(self) -> str: ...
 
     def candidates(self, path: TokenPath) -> Candidates:
-        """What may follow `path`; empty if this source has nothing to say there."""
+        """What may follow `path`; empty if this source has nothing to say there.
+
+        It only looks up what is known already, and must not raise.
+        """
 
 
 class DraftState(Source, Protocol):

@@ -25,12 +25,15 @@ class Supervisor:
     def __init__(self, drafter: Drafter | None, name: str) -> None:
         self.drafter = drafter
         self.problems: list[Problem] = []  # for the scheduler to post and clear
+        self.failure: Problem | None = None  # why the drafter was dropped
         self._name = name
         self._bad_rounds = 0
         self._has_told = False
 
     def new_state(self) -> DraftState | None:
-        return self.drafter.new_state() if self.drafter else None
+        with self.guard():
+            return self.drafter.new_state() if self.drafter else None
+        return None
 
     @contextmanager
     def guard(self) -> Iterator[None]:
@@ -38,8 +41,8 @@ class Supervisor:
         try:
             yield
         except Exception as error:  # noqa: BLE001 - whatever it is, the reply can go on
-            self.drafter = None
-            self.problems.append(drafter_failed(self._name, error))
+            self.drafter, self.failure = None, drafter_failed(self._name, error)
+            self.problems.append(self.failure)
 
     def watch(self, fit: Fit) -> None:
         """Tells the user, once, of a drafter whose sure guesses are rarely accepted."""

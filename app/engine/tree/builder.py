@@ -36,11 +36,16 @@ class Limits(NamedTuple):
     stop_tokens: frozenset[int] = frozenset()  # the reply would end there, so a row gains nothing
 
 
+# One source's word on one token: (its calibrated odds, its raw odds, its q). A plain tuple, since
+# a round makes hundreds and a named one takes ten times as long to make.
+_Offer = tuple[float, float, float]
+
+
 class _Offers(NamedTuple):
     """What the sources offered after one path."""
 
     children: list[tuple[float, int]]  # (p, token), best first
-    by_source: list[tuple[str, Fit, dict[int, tuple[float, float, float]]]]  # (odds, ratio, q)
+    by_source: list[tuple[str, Fit, dict[int, _Offer]]]
     odds: dict[int, float]  # summed over the sources
     total: float  # 1 + all the odds
     with_drafter: bool
@@ -129,11 +134,11 @@ class DraftTree:
     def add_node(self, parent: int, p: float, token: int) -> None:
         """Its source is the one that gave it the best odds; the others are listed as agreeing."""
         above = self.paths[parent]
-        backers = [
-            (offered[token][0], name, offered[token][2])
-            for name, _, offered in self._offers[above].by_source
-            if token in offered
-        ]
+        backers = []
+        for name, _, offered in self._offers[above].by_source:
+            if token in offered:
+                odds, _raw_odds, q = offered[token]
+                backers.append((odds, name, q))
         backers.sort(reverse=True)
         _, source, q = backers[0]
         agreeing = tuple([name for _, name, _ in backers[1:]])
@@ -149,24 +154,24 @@ class DraftTree:
             offers = self._offers[path] = self._ask(path)
         return offers.children
 
-    def learn(self, picks: Mapping[int, int]) -> None:
+    def learn(self, accepted: Mapping[int, int]) -> None:
         """Calibrates the sources by the target's pick after each accepted row.
 
         A guess that was cut, or never built, teaches as much as one that was verified.
         """
-        for row, pick in picks.items():
+        for row, pick in accepted.items():
             _, by_source, odds, total, _ = self._offers.get(self.paths[row], _NO_OFFERS)
             for _, fit, offered in by_source:
                 fit.learn(
                     [
-                        (ratio, odds[token] / total, own / odds[token], token == pick)
-                        for token, (own, ratio, _) in offered.items()
+                        (raw_odds, odds[token] / total, own / odds[token], token == pick)
+                        for token, (own, raw_odds, _) in offered.items()
                     ]
                 )
         score, sampled = self.sources.calibration.score, self.sources.setting.sampled
         for node in self.nodes[1:]:
-            if node.parent in picks:
-                score(node, sampled, node.token == picks[node.parent])
+            if node.parent in accepted:
+                score(node, sampled, node.token == accepted[node.parent])
 
     def drafter_fit(self, drafter: Source) -> Fit:
         """How the drafter's first guesses have fared."""
@@ -192,15 +197,15 @@ class DraftTree:
             if not candidates:
                 continue
             fit = calibration.fit(name, setting, len(path) + 1)
-            offered: dict[int, tuple[float, float, float]] = {}
+            offered: dict[int, _Offer] = {}
             scale, beta = math.exp(fit.alpha), fit.beta
             rest = max(1 - sum([q for _, q in candidates]), _LEAST_REST)
             for token, q in candidates[:MAX_CHILDREN]:
                 if q < _NEGLIGIBLE and offered:
                     break
-                if ratio := q / rest * (bias(path, token) if bias else 1.0):
-                    odds = scale * ratio**beta
-                    offered[token] = odds, ratio, q
+                if raw_odds := q / rest * (bias(path, token) if bias else 1.0):
+                    odds = scale * raw_odds**beta
+                    offered[token] = odds, raw_odds, q
                     summed[token] = summed.get(token, 0.0) + odds
             by_source.append((name, fit, offered))
         total, stop_tokens = 1 + sum(summed.values()), self.limits.stop_tokens

@@ -20,33 +20,36 @@ def grow(
     prices: Prices,
     clock: Clock,
     fixed_rows: int | None,
-    rounds_left: int,
+    tokens_left: int,
 ) -> None:
     """Deepens a built tree, one drafter pass at a time. A fixed size always gets the first."""
     fit, size = tree.drafter_fit(drafter), fixed_rows or budget.rows_to_build(prices)
+    depth = fixed_rows - 1 if fixed_rows else budget.depth_to_draft()
     rows, score = _weigh(tree, prices, fixed_rows)
     for level in range(_MAX_PASSES):
         # One row past the choice, since a pass may make that row worth verifying.
         paths, chance = drafter.frontier(tree.ends(rows + 1))
         chance = _net(chance, 0.0 if fixed_rows else _row_price(tree, rows, prices))
-        unread = drafter.unread / min(rounds_left, _PAYBACK_ROUNDS)
+        unread = drafter.unread / min(tokens_left, _PAYBACK_ROUNDS)
         pays = budget.drafter_pays(level, chance, fit, unread)
         if not paths or not (pays or (fixed_rows and not level)):
             return
-        began = clock()
-        if read := drafter.catch_up():
-            began, before = clock(), began
-            budget.observe_reading(read, (began - before) / prices.plain_ms)
-            if drafter.is_behind:  # a chunk a round, so that the reply keeps flowing
-                return
-        read = drafter.unread
-        drafter.expand(
-            tree.nodes[0].token, paths, fixed_rows - 1 if fixed_rows else budget.depth_to_draft()
-        )
+        if not _catch_up(drafter, budget, prices, clock):
+            return
+        began, read, old_score = clock(), drafter.unread, score
+        drafter.expand(tree.nodes[0].token, paths, depth)
         tree.build(size, exactly=bool(fixed_rows))
-        before, (rows, score) = score, _weigh(tree, prices, fixed_rows)
+        rows, score = _weigh(tree, prices, fixed_rows)
         time = (clock() - began) / prices.plain_ms
-        budget.observe_drafter(level, chance, fit, score - before, time, read)
+        budget.observe_drafter(level, chance, fit, score - old_score, time, read)
+
+
+def _catch_up(drafter: DraftState, budget: Budget, prices: Prices, clock: Clock) -> bool:
+    """Whether the drafter is ready. It reads a chunk a round, so that the reply flows on."""
+    began = clock()
+    if read := drafter.catch_up():
+        budget.observe_reading(read, (clock() - began) / prices.plain_ms)
+    return not (read and drafter.is_behind)
 
 
 def _row_price(tree: DraftTree, rows: int, prices: Prices) -> float:

@@ -178,13 +178,13 @@ class Drafts(DraftModelState):
         self._tokens, self._read = self._tokens[:length], min(self._read, length)
 
 
-def simulate(model, scenario, time, budget=None):
+def simulate(model, scenario, time, budget=None, speculation=None):
     """Returns the scheduler, and each reply's events. `model` lends only its tokenizer."""
     counts = MACHINES[scenario.machine].row_counts
     model = replace(model, runner=Target(scenario, time), row_counts=counts, context_limit=10**5)
     drafter = SimpleNamespace(tap_layers=(), new_state=lambda: Drafts(scenario, time))
     scheduler = Scheduler(model, drafter, budget, clock=time)
-    job = ask("hi", max_tokens=scenario.tokens, ignore_eos=True)
+    job = ask("hi", max_tokens=scenario.tokens, ignore_eos=True, speculation=speculation)
     events = [[] for _ in range(scenario.replies)]
     scheduler.run(Request(number, job, own.append) for number, own in enumerate(events))
     assert events[0][-1].token_ids == tuple(step[0] for step in scenario.script[: scenario.tokens])

@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 from statistics import fmean
+from types import SimpleNamespace
 
+import mlx.core as mx
 import pytest
 
 from app import wording
 from app.engine.budget.budget import BudgetFile
+from app.engine.options import Speculation
 from tests.engine.budget import simulation
 from tests.engine.budget.simulation import (
     EVERY_COUNT,
@@ -18,6 +21,7 @@ from tests.engine.budget.simulation import (
     rounds_of,
     simulate,
 )
+from tests.engine.drafters.block.oracle import AsOnGpu
 from tests.engine.scripted import load
 from tests.engine.tiny_models import write_tiny_model
 
@@ -85,6 +89,49 @@ def test_a_version_1_file_whose_costs_ran_away_recovers_within_a_reply(model, gr
     _, (events,) = simulate(model, scenario, time, file.load(pytest.fail))
     assert events[-1].stats.tokens_per_round > 1.7
     assert best_ms(scenario) / time.true_ms > 0.9
+
+
+def test_the_speed_up_of_a_fixed_size_is_not_left_to_the_starting_guess(model):
+    scenario, time = Scenario("slow cpu", "hard", tokens=200), Time()
+    _, (events,) = simulate(model, scenario, time, speculation=Speculation(rows=16))
+    assert sum(each.reason == "trial" for each in rounds_of(events)) in (1, 2)
+    true = scenario.tokens * scenario.pass_ms(1, 0) / time.true_ms
+    assert events[-1].stats.speed_up == pytest.approx(true, rel=0.25)
+
+
+def test_a_pass_that_ran_ahead_is_timed_from_its_start_on_the_gpu(model, monkeypatch):
+    time, ends, waited_for_by_drafter = Time(), [0.0], []
+    run = simulation.Target.run
+
+    def launch(target, tokens, layout):
+        """The GPU takes each pass in turn, while the host goes on."""
+        host, time.now = time.now, max(time.now, ends[-1])
+        logits = run(target, tokens, layout)
+        ends.append(time.now)
+        time.now = host
+        return logits
+
+    def wait_for_this_round(_):
+        time.now = max(time.now, ends[-2 if ahead else -1])
+        ahead.clear()
+
+    def wait_for_the_newest(_):
+        waited_for_by_drafter.append(ends[-1] > time.now)
+        time.now = max(time.now, ends[-1])
+
+    ahead = []
+    monkeypatch.setattr(simulation.Target, "run", launch)
+    monkeypatch.setattr(
+        "app.engine.round.mx", SimpleNamespace(array=mx.array, eval=wait_for_this_round)
+    )
+    monkeypatch.setattr(
+        "app.engine.run_ahead.mx",
+        SimpleNamespace(async_eval=ahead.append, eval=wait_for_the_newest),
+    )
+    scenario = Scenario("experts", "hard", "useless", tokens=300)
+    _, (events,) = simulate(replace(model, kernels=AsOnGpu()), scenario, time)
+    assert sum(waited_for_by_drafter) > 2
+    assert min(each.plain_ms for each in rounds_of(events)) > 0.5 * scenario.pass_ms(1, 0)
 
 
 def test_a_reply_that_does_not_speculate_says_why(model, monkeypatch):

@@ -126,7 +126,7 @@ def test_the_context_takes_exactly_the_accepted_path(load_target, family, name):
     chat = Chat(load_target(family), name)
     chat.reply(QUESTION, tokens=17)
     rounds = chat.of(Round)
-    assert set(chat.checked) >= {each.position for each in rounds[:-1]}
+    assert set(chat.checked) >= {each.position for each in rounds[:-1] if each.rows > 1}
     skipping = [each for each in rounds if each.path != tuple(range(len(each.path)))]
     assert len(skipping) >= 3
     assert max(len(each.path) for each in skipping) >= 3
