@@ -69,8 +69,8 @@ class MainWindow(QMainWindow):
         actions.library.triggered.connect(LibraryLink(self._session, self, page.welcome).show)
         actions.search.triggered.connect(self._search)
         actions.rename.triggered.connect(self._rename)
-        actions.previous_chat.triggered.connect(lambda: sidebar.list.step(-1))
-        actions.next_chat.triggered.connect(lambda: sidebar.list.step(1))
+        actions.previous_chat.triggered.connect(lambda: self._step(-1))
+        actions.next_chat.triggered.connect(lambda: self._step(1))
         actions.close.triggered.connect(self._close_front_window)
         page.attachment_opened.connect(commands.show_attachment)
         sidebar.left.connect(page.focus_composer)
@@ -95,6 +95,12 @@ class MainWindow(QMainWindow):
         self.sidebar.search.clear()
         self._session.conversation.open(None)
         self.page.focus_composer()
+
+    def _step(self, direction: int) -> None:
+        chat = self._session.conversation.chat
+        self.sidebar.list.step(direction)
+        if self._session.conversation.chat != chat and self.page.transcript.hasFocus():
+            self.page.focus_composer()  # the message that held the focus is gone
 
     def _search(self) -> None:
         self._chats_dock.open()

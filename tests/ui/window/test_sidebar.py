@@ -104,3 +104,16 @@ def test_a_deleted_chat_is_named_even_if_its_title_has_no_spaces(user):
     user.session.chats.rename(user.session.conversation.chat, "天空为什么是蓝色的" * 8)
     user.choose("Delete")
     assert "Deleted “天空为什么是蓝色的" in user.banners
+
+
+def test_stepping_to_another_chat_from_an_edit_leaves_the_focus_in_the_composer(user):
+    user.exchange("First", "one")
+    user.press("Ctrl+N")
+    user.exchange("Second", "two")
+    user.row_area("Second")
+    user.press("Up")
+    user.press("Ctrl+[")  # there is no chat above
+    assert user.find("Edited message").hasFocus()
+    user.press("Ctrl+]")
+    assert user.messages[0] == "First"
+    assert user.editor.hasFocus()
