@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QDialog, QWidget
 
 from app.engine.options import Sampling
 from app.i18n import _
-from app.ui.controls import STRETCH, Label, button, column, row, styled
+from app.ui.controls import STRETCH, ElidedLabel, button, column, row, styled
 from app.ui.settings.form import SettingsPage, heading, prompt_field
 from app.ui.settings.presets import save_as_preset
 from app.ui.settings.sampling import ReplyLength, SamplingEditor
@@ -54,16 +54,19 @@ class ChatOptionsDialog(QDialog):
             heading(_("Sampling")),
             self._sampling,
         )
-        note = Label(_("For this chat only, from its next reply."), "caption")
+        self._note = ElidedLabel(kind="caption")
+        self._show_note()
         done = button(_("Done"), self.accept, "primary")
         save = button(
-            _("Save as preset…"), lambda: save_as_preset(conversation, presets, prompts, self)
+            _("Save as preset…"),
+            lambda: save_as_preset(conversation, presets, prompts, self, self._show_note),
         )
-        buttons = row(note, STRETCH, save, done, margins=(24, 12, 24, 14))
+        buttons = row(self._note, STRETCH, save, done, margins=(24, 12, 24, 14))
         self.setLayout(column(page, styled(QWidget(), "rule"), buttons, spacing=0))
         self._take_sampling(self._options.sampling)
         for changed in self._prompt.textChanged, self._length.valueChanged, self._sampling.edited:
             changed.connect(self._keep)  # as they are typed, in case the app is killed
+            changed.connect(lambda: self._show_note())
         self._conversation.options_changed.connect(self._take_options)
         self.finished.connect(self._save)
 
@@ -76,6 +79,11 @@ class ChatOptionsDialog(QDialog):
                 return
             self._options = replace(self._options, json_schema=self._schema.value())
         super().done(result)
+
+    def _show_note(self, saved_as: str = "") -> None:
+        """The dialog covers the preset's button, so it says itself that one was saved."""
+        saved = _("Saved as the preset “{name}”.").format(name=saved_as)
+        self._note.setText(saved if saved_as else _("For this chat only, from its next reply."))
 
     def _take_sampling(self, sampling: Sampling | None) -> None:
         self._options = replace(self._options, sampling=sampling)

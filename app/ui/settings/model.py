@@ -60,7 +60,7 @@ class ModelSettings(QWidget):
         hint = _("Guesses the tokens ahead. Those on this computer that could help are listed.")
         if model.info:
             in_use = self._built_in.get(model.info.drafter) or short_name(model.info.drafter)
-            hint += " " + _("In use: {name}.").format(name=in_use)
+            hint += "\n" + _("In use: {name}.").format(name=in_use)
         self._drafter.set_hint(hint)
         offer = model.drafter_offer
         self._download.setText(offer.label if offer else "")

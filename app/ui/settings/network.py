@@ -60,7 +60,7 @@ class NetworkPage(SettingsPage):
         hint = _("HTTP or SOCKS, such as http://127.0.0.1:8080 or socks5://127.0.0.1:1080.")
         save = partial(self._save_address, "proxy", proxy_address)
         proxy = _TextSetting(_("Proxy"), hint, network.proxy, save)
-        proxy.field.setPlaceholderText(_("The system’s"))
+        proxy.field.setPlaceholderText(_("System proxy"))
         note = _("These are used when you search for a model or download one.")
         self.fill(_("Network"), card(token, mirror, proxy), Label(note, "caption", wrap=True))
 

@@ -35,9 +35,13 @@ from app.ui.theme import Themes
 
 
 def save_as_preset(
-    conversation: Conversation, presets: Presets, prompts: Prompts, parent: QWidget
+    conversation: Conversation,
+    presets: Presets,
+    prompts: Prompts,
+    parent: QWidget,
+    then: Callable[[str], object],
 ) -> None:
-    """Asks for a name for the options of the chat in view."""
+    """Asks for a name for the options of the chat in view. `then` is told the name, once saved."""
 
     def create(name: str) -> None:
         options = conversation.options
@@ -45,6 +49,7 @@ def save_as_preset(
         spelt_out = replace(options, system_prompt=prompt, max_tokens=length)
         preset = presets.create(name, spelt_out)
         conversation.set_options(options.with_preset(preset.options))
+        then(preset.name)
 
     NameDialog(_("Save as a preset"), create, parent).open()
 

@@ -191,8 +191,9 @@ class ModelControl(QObject):
         if self.state == "none" and self.found:
             self.load(self.found.ref)
         elif self.state == "none":
-            text = _("No model is loaded. Choose one at the top of the window.")
-            self._notices.post(Note(text, topic=TOPIC))
+            text = _("No model is loaded. Choose a model first.")
+            offer = Offer(_("Open the library"), self.library_wanted.emit)
+            self._notices.post(Note(text, offer=offer, topic=TOPIC))
         return self.state != "none"
 
     def stop_loading(self) -> None:

@@ -56,6 +56,8 @@ def test_with_no_model_the_text_stays_in_the_composer(make_model, launch):
     user.send("Hello")
     assert "No model is loaded" in user.banners
     assert user.editor.toPlainText() == "Hello"
+    user.click("Open the library")
+    assert user.dialog().windowTitle() == "Model Library"
 
 
 @pytest.mark.parametrize(

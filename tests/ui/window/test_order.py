@@ -205,7 +205,12 @@ def test_a_chats_options_become_a_preset_and_choosing_one_can_be_undone(user):
     user.type("Poet")
     user.press("Return")
     assert "called “Poet” already" in user.text(naming)
+    assert "Saved as" not in user.text(options)
     name_it(user, " 2")
+    assert "Saved as the preset “Poet 2”." in user.text(options)
+    user.enter("System prompt", "Mine, changed.", options)
+    assert "Saved as" not in user.text(options)
+    user.enter("System prompt", "Mine.", options)
     user.click("Done", options)
     user.activate(user.window)
     picker, conversation = user.find("Preset"), user.session.conversation
