@@ -15,7 +15,7 @@ from app.ui.theme import Theme, Themes
 
 _FIGURE = Style(Theme.figure_font_size, QFont.Weight.DemiBold, figures=True)
 _NUMBERS = Style(figures=True)
-_SCALE_TOKENS = 24  # the bars draw the passes that this many tokens take
+_SCALE_TOKENS = 24  # the bars draw every pass, or in a longer reply those of this many tokens
 
 
 class Lane(NamedTuple):
@@ -69,7 +69,7 @@ class Headline(Drawn):
             sketch.text(lane.name, 0, y, theme.muted)
             sketch.text(text, width, y, theme.muted, _NUMBERS, RIGHT)
             bar = QRectF(self._names_width, y - 5, room * lane.passes * lane.ms / longest, 10)
-            blocks = _SCALE_TOKENS * lane.passes / self._written
+            blocks = min(1.0, _SCALE_TOKENS / self._written) * lane.passes
             _blocks(sketch, bar, bar.width() / blocks, getattr(theme, lane.colour))
 
     def explain(self, pointer: QPointF | None) -> str:
