@@ -87,16 +87,18 @@ def choose(
         if rule == "off" or rule == "unsupported":
             choices.append(Choice(1, rule, rule))
             continue
-        reason = _reason(own, tree, prices, is_trial)
-        if rule == "fixed":
-            reason = "fixed" if own > len(tree) else "trial"
+        reason = _reason(rule, own, tree, prices, is_trial)
         options = _options(tree, own, sum(rows) - own, prices, draft_ms)
         shared = rule == "rate" and len(trees) > 1
         choices.append(Choice(own, "batch" if shared else rule, reason, options))
     return choices
 
 
-def _reason(rows: int, tree: Sequence[float], prices: Prices, is_trial: bool) -> Reason:
+def _reason(rule: Rule, rows: int, tree: Sequence[float], prices: Prices, is_trial: bool) -> Reason:
+    if prices.times_plain:
+        return "trial"
+    if rule == "fixed":
+        return "fixed"
     if not tree:
         return "no_guesses"
     if is_trial:

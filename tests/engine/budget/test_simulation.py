@@ -91,6 +91,11 @@ def test_a_version_1_file_whose_costs_ran_away_recovers_within_a_reply(model, gr
     assert best_ms(scenario) / time.true_ms > 0.9
 
 
+def test_a_round_that_is_plain_only_to_be_timed_does_not_blame_the_guesses(model):
+    _, (events,) = simulate(model, Scenario("fast cpu", "easy", tokens=100), Time())
+    assert {each.reason for each in rounds_of(events)[:-1] if each.rows == 1} == {"trial"}
+
+
 def test_the_speed_up_of_a_fixed_size_is_not_left_to_the_starting_guess(model):
     scenario, time = Scenario("slow cpu", "hard", tokens=200), Time()
     _, (events,) = simulate(model, scenario, time, speculation=Speculation(rows=16))
