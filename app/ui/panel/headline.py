@@ -15,7 +15,7 @@ from app.ui.theme import Theme, Themes
 
 _FIGURE = Style(Theme.figure_font_size, QFont.Weight.DemiBold, figures=True)
 _NUMBERS = Style(figures=True)
-_SCALE_TOKENS = 24  # the bars draw every pass, or in a longer reply those of this many tokens
+_NARROWEST_BLOCK = 2.5  # points; closer passes would blur
 
 
 class Lane(NamedTuple):
@@ -34,7 +34,6 @@ class Headline(Drawn):
         super().__init__(themes, _("How much faster"))
         self.setFixedHeight(96)
         self._shown: object = None
-        self._written = 0
         self._texts = "", "", "", ""  # the speed-up, what it means, the speed, and why
         self._lanes: dict[Lane, str] = {}  # each with its sum in words
         # The bars keep their place while the numbers beside them grow.
@@ -44,8 +43,8 @@ class Headline(Drawn):
     def show_reply(self, recording: Recording) -> None:
         if (shown := (recording, len(recording), recording.live)) == self._shown:
             return
-        self._shown, self._written, stats = shown, recording.totals.written, recording.stats()
-        self._lanes = {lane: lane.sum for lane in _lanes(stats, self._written)}
+        self._shown, written, stats = shown, recording.totals.written, recording.stats()
+        self._lanes = {lane: lane.sum for lane in _lanes(stats, written)}
         speed = _("{speed:.1f} tokens a second").format(speed=stats.decode_tok_s)
         self._texts = *_verdict(stats), speed, _why(recording, stats)
         sums = (f"{lane.name}: {text}." for lane, text in self._lanes.items())
@@ -69,13 +68,13 @@ class Headline(Drawn):
             sketch.text(lane.name, 0, y, theme.muted)
             sketch.text(text, width, y, theme.muted, _NUMBERS, RIGHT)
             bar = QRectF(self._names_width, y - 5, room * lane.passes * lane.ms / longest, 10)
-            blocks = min(1.0, _SCALE_TOKENS / self._written) * lane.passes
-            _blocks(sketch, bar, bar.width() / blocks, getattr(theme, lane.colour))
+            fit = bar.width() >= _NARROWEST_BLOCK * lane.passes
+            _blocks(sketch, bar, lane.passes if fit else 1, getattr(theme, lane.colour))
 
     def explain(self, pointer: QPointF | None) -> str:
         return _(
             "A pass is one run of the model, with its guessing. The bars show time, so shorter is "
-            "faster, and their blocks are passes, to scale. The time without KFlash is an "
+            "faster. While they fit, each pass is a block. The time without KFlash is an "
             "estimate; “Compare on and off” measures it."
         )
 
@@ -115,9 +114,9 @@ def _why(recording: Recording, stats: ReplyStats) -> str:
     return text.format(tokens=stats.tokens_per_round, cost=_cost(stats))
 
 
-def _blocks(sketch: Sketch, bar: QRectF, block: float, colour: str) -> None:
-    gap, x = min(1.5, block / 3), bar.left()
-    while x < bar.right() - gap:
-        width = min(block, bar.right() - x) - gap
-        sketch.box(QRectF(x, bar.top(), width, bar.height()), colour, radius=1.5)
-        x += block
+def _blocks(sketch: Sketch, bar: QRectF, count: int, colour: str) -> None:
+    pitch = bar.width() / count
+    width = pitch - min(1.5, pitch / 3)
+    for index in range(count):
+        block = QRectF(bar.left() + index * pitch, bar.top(), width, bar.height())
+        sketch.box(block, colour, radius=min(1.5, width / 3))

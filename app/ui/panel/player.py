@@ -177,6 +177,8 @@ class Transport(QWidget):
             title = _("Summary")
         elif player.place < 0:
             title = _("Starting")
+        elif player.moving:
+            title = _("Round {number:,} of {rounds:,}, slowed down")
         else:
             title = _("Round {number:,} of {rounds:,}")
         self.title.setText(title.format(number=player.place + 1, rounds=rounds))

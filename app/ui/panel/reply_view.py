@@ -67,9 +67,9 @@ class ReplyView(QWidget):
         else:
             self.summary.show_reply(player.recording)
             yield
-        self._transport.refresh()
         self._pages.setCurrentWidget(self.summary if player.at_summary else self._in_detail)
         yield
+        self._transport.refresh()  # it counts the rounds, as the headline does
         self.headline.show_reply(player.recording)
         self.strip.show_rounds(
             player.recording.figures, None if player.at_summary else player.place

@@ -139,6 +139,9 @@ class RoundView(QWidget):
         if player.mode is not Mode.PAUSED:
             self._unfold.setChecked(False)
         prefill = recording.prefill if player.mode is Mode.FOLLOWING else None
+        self._written.setVisible(prefill is None)
+        self._progress.setVisible(prefill is not None)
+        self._column.activate()  # those two change the tree's room
         whole, room = self._unfold.isChecked(), self._scroller.size()
         state = recording, player.place, player.step, prefill, whole, room
         if state == self._drawn:
@@ -151,8 +154,6 @@ class RoundView(QWidget):
         self._unfold.setVisible(whole or self.tree.folded > 0)
         folded = ngettext("Show {count} more guess", "Show {count} more guesses", self.tree.folded)
         self._unfold.setText(_("Show fewer") if whole else folded.format(count=self.tree.folded))
-        self._written.setVisible(prefill is None)
-        self._progress.setVisible(prefill is not None)
         if round_ is not None:
             text = round_.text if player.step is Step.KEEP else ""
             kept, own = text[: round_.drafted_chars], text[round_.drafted_chars :]
@@ -186,4 +187,5 @@ class RoundView(QWidget):
         parts = self._story, 6, self._written, self._progress, self._scroller
         below = column(*parts, row(STRETCH, self._unfold), spacing=0, margins=(6, 0, 0, 0))
         below.setStretchFactor(self._scroller, 1)
-        self.setLayout(column(row(*self._steps, spacing=4), below, spacing=5, margins=(6, 6, 6, 4)))
+        self._column = column(row(*self._steps, spacing=4), below, spacing=5, margins=(6, 6, 6, 4))
+        self.setLayout(self._column)

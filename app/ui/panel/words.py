@@ -135,7 +135,7 @@ def step_story(round_: Round, step: Step) -> str:
     if step is Step.GUESS and len(round_.nodes) > 1:
         return source(round_.nodes[1].source).at_work
     if step is Step.KEEP and round_.rows <= own_row(round_) < len(round_.nodes):
-        return _("The last guess was right, but not checked.")
+        return _("Its own token was among the unchecked guesses.")
     if round_.rows == 1:
         if round_.reason in ("trial", "under_way", "pays"):
             return _("No guess is checked in this pass.")
@@ -167,6 +167,8 @@ def choice(round_: Round) -> str:
         text = _("Shared by {replies} replies: {own} of {all} checks are for this one.")
     elif round_.reason == "fixed":
         text = _("Fixed: check {own}, for about {expected:.1f} tokens in {time}.")
+    elif round_.reason == "trial" and round_.rows == 1:
+        text = _("Trial: check none, to time a pass without KFlash.")
     elif round_.reason == "trial":
         text = _("Trial: check {own}, for about {expected:.1f} tokens in {time}.")
     elif round_.reason == "under_way":

@@ -141,6 +141,20 @@ def test_it_follows_a_reply_from_the_prompt_to_its_summary(panel, qtbot):
         assert expected in visible_text(panel)
 
 
+def test_the_first_round_is_laid_out_in_the_room_that_the_prompts_progress_leaves(panel):
+    recording, view = Recording(), panel.view.round
+    panel.show_reply(recording)
+    recording.feed(Started(1, 900, 400, 2048, 0, False))
+    recording.feed(Prefill(1, 128, 500))
+    rooms, show_round = [], view.tree.show_round
+    settle(panel)
+    view.tree.show_round = lambda *shown: rooms.append(shown[-1]) or show_round(*shown)
+    recording.feed(ROUNDS[0])
+    settle(panel)
+    settle(panel)
+    assert len(rooms) == 1
+
+
 def test_a_round_is_held_through_its_steps_while_the_totals_go_on(panel):
     first = next(r for r in ROUNDS if len(r.path) > 1 and r.rows < 6)
     recording, notes = show(panel, [first]), []

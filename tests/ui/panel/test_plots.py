@@ -55,7 +55,7 @@ def test_a_right_guess_that_was_cut_is_drawn_once(panel):
     tree = panel.view.round.tree
     assert boxes(tree) == {2: ("y", "+ its own"), 1: ("x", "× wrong")}
     assert "right, but\nnot checked" in visible_text(tree)
-    assert "right, but not checked" in panel.accessibleDescription()
+    assert "among the unchecked guesses" in panel.accessibleDescription()
 
 
 def test_a_guess_from_another_chat_has_no_words(panel):
