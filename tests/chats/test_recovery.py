@@ -15,7 +15,7 @@ from app.chats.store import ChatStore, backups, checksums, database, opening, sc
 from app.chats.store.database import DamagedError
 from app.cli.main import run
 from app.errors import UserError
-from app.messages import Image, Message
+from app.messages import Image, Message, Text
 from tests.chats.processes import python, script
 from tests.chats.samples import (
     chatgpt_chat,
@@ -82,6 +82,15 @@ def test_any_damaged_page_still_lets_the_app_start(path, full):
         backups.backup_of(path).write_bytes(backup)
         with ChatStore(lambda notice: None) as store:
             assert titles(store) == ["Maps", "Backed up"]
+
+
+def test_an_unfinished_reply_comes_back_from_the_backup_when_its_message_was_unharmed(path):
+    with ChatStore(pytest.fail) as store:
+        store.start_reply(1, store.branch(1)[0].id, "model").append([Text("Half a")])
+    for table in "tails", "ledger", "totals":
+        wreck_table(path, table)
+    with ChatStore(lambda notice: None) as store:
+        assert texts(store, 1) == ["Backed up", "Half a"]
 
 
 def flip(path, old, new):

@@ -103,7 +103,6 @@ class Mending:
         self._store, self._backup, self._db, self._in_place = store, backup, db, in_place
         self._report = RepairReport()
         self._chat_of: dict[int, int] = {}  # by message
-        self._from_backup: set[int] = set()  # messages
         self._stale_chats: set[int] = set()  # whose leaf may be from before their last message
 
     def run(self) -> RepairReport:
@@ -185,10 +184,8 @@ class Mending:
         backed_up = {
             k: entry_of(table, row) for k, row in self._backup.rows(table) if is_sound(row)
         }
-        if table == "tails":  # any other has been joined to its message since
-            backed_up = {
-                k: each for k, each in backed_up.items() if each.owner in self._from_backup
-            }
+        if table == "tails":  # a message that has changed since has had its tails joined to it
+            backed_up = {k: each for k, each in backed_up.items() if self._is_unchanged(each.owner)}
         return unsound | backed_up | listed | found
 
     def _replace(
@@ -213,8 +210,6 @@ class Mending:
             fate = "lost"
             if "uid" in row:
                 self._insert(table, row | {"uid": uuid.uuid4().hex})
-        if table == "messages" and row == older:
-            self._from_backup.add(key)
         if table == "chats" and not (is_certain and fate == "restored"):
             self._stale_chats.add(key)
         if table in ("folders", "presets"):
@@ -291,6 +286,12 @@ class Mending:
     def _older(self, table: Table, key: int) -> SalvagedRow:
         row = self._backup.row(table, key)
         return row if row and is_sound(row) else {}
+
+    def _is_unchanged(self, message: int) -> bool:
+        """Whether the mended message is the same as the backup's."""
+        query = "SELECT 1 FROM messages WHERE id = ? AND checksum = ?"
+        checksum = self._older("messages", message).get("checksum")
+        return bool(self._db.execute(query, (message, checksum)).fetchone())
 
     def _owner(self, table: Table, key: int, left: SalvagedRow) -> int:
         owner = (self._older(table, key) or left).get(OWNERS.get(table, ""))
