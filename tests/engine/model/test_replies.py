@@ -119,7 +119,7 @@ def test_a_chat_is_mlx_lms_with_kflash_on_and_off(family, tiny, load, full, monk
             if name == "regenerate":
                 assert reply.started.prompt_tokens - reply.started.reused_tokens < 20
     assert any(each.path[-1] >= len(each.path) for each in rounds), "no path skipped a row"
-    assert drafter.guesses == [each.tokens[0] for each in rounds if len(each.nodes) > 1]
+    assert drafter.guesses == [each.tokens[0] for each in rounds if each.rows > 1]
 
 
 @pytest.mark.parametrize("family", ["gpt_oss", "qwen3_5", "nemotron_h"])
