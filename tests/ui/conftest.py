@@ -5,6 +5,8 @@ import pytest
 
 @pytest.fixture(scope="module", autouse=True)
 def collect_widgets():
-    """Here, and not on whichever thread of a later test happens to start a collection."""
+    """Only here: Qt crashes if another thread's collection frees an object whose timer runs."""
+    gc.disable()
     yield
     gc.collect()
+    gc.enable()

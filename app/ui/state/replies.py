@@ -55,8 +55,8 @@ class LiveReply:
 class UnsavedReplies(QObject):
     """Replies that the disk refused. They stay on screen, and are saved once there is room."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
         self._kept: dict[int, tuple[ReplyWriter, bytes | None]] = {}
         self._retrier = delayed(self, RETRY_MS, self.retry)
 
@@ -102,7 +102,7 @@ class Replies(QObject):
         self._prompts, self._tools, self._notices = prompts, tools, notices
         self._live: dict[int | None, LiveReply] = {}
         self._last_recorded: tuple[int, Recording] | None = None
-        self.unsaved = UnsavedReplies()
+        self.unsaved = UnsavedReplies(self)
         model.settled.connect(self._follow_model)
         model.progressed.connect(self._start_waiting)
         tools.changed.connect(self._start_waiting)
