@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Once pydantic is half imported, PySide6's import hook sends the other half round in a circle.
@@ -23,7 +24,25 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="run the endurance tests at full length")
+    parser.addoption("--full", action="store_true", help="run every case, at full length")
+
+
+def pytest_configure(config):
+    """Gives each xdist worker cores of its own, or their threads would wait for each other."""
+    worker = getattr(config, "workerinput", None)
+    if worker and hasattr(os, "sched_setaffinity"):
+        cores, count = sorted(os.sched_getaffinity(0)), worker["workercount"]
+        place = int(worker["workerid"].removeprefix("gw")) % count
+        os.sched_setaffinity(0, cores[place::count] or cores)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("full") and not item.config.getoption("--full"):
+        pytest.skip("run with --full")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that a collection does not walk through every imported module
 
 
 @pytest.fixture(scope="session")

@@ -48,10 +48,11 @@ def again(scheduler, speculation, **options):
 @pytest.mark.parametrize(
     "sampling", [Sampling(), SEEDED, PENALISED], ids=["greedy", "seeded", "penalised"]
 )
-def test_the_same_tokens_on_and_off(model, small_model, sampling):
+def test_the_same_tokens_on_and_off(model, small_model, sampling, full):
     off = again(Scheduler(model), OFF, sampling=sampling)
     drafter = DraftModel(load(small_model, "4"), model.vocab_size)
-    for speculation in (EIGHT_ROWS, Speculation(rows=32), Speculation(rows=4, shape="chain")):
+    sizes = [EIGHT_ROWS, Speculation(rows=4, shape="chain")]
+    for speculation in [*sizes, Speculation(rows=32)] if full or sampling is PENALISED else sizes:
         on = again(Scheduler(model, drafter), speculation, sampling=sampling)
         assert on.tokens == off.tokens
         assert on.finished.text == off.finished.text == "".join(r.text for r in on.rounds)
@@ -108,7 +109,7 @@ def test_no_round_shows_the_words_of_an_earlier_reply_unless_it_writes_them(mode
     assert not [node for node in nodes if node.label.strip() in ("purple", "wal", "umbrella")]
 
 
-def test_stock_kernels_give_the_same_tokens_on_and_off_and_those_of_mlx_lm(small_model):
+def test_stock_kernels_give_the_same_tokens_on_and_off_and_those_of_mlx_lm(small_model, full):
     model = load(small_model, "none", "stock")
     model.tokenizer.chat_template = "{{ messages[0].content }}"  # stock kernels are slow
 
@@ -116,7 +117,7 @@ def test_stock_kernels_give_the_same_tokens_on_and_off_and_those_of_mlx_lm(small
         job = ask("yes no yes no yes", speculation=speculation, sampling=sampling, max_tokens=5)
         return write(Scheduler(model), job)
 
-    for sampling in (SEEDED, Sampling()):
+    for sampling in (SEEDED, Sampling()) if full else (Sampling(),):
         on, off = run(Speculation(rows=3), sampling), run(OFF, sampling)
         assert on.tokens == off.tokens
         assert on.rounds[0].rows == 3

@@ -1,4 +1,5 @@
 import sys
+from unittest.mock import patch
 
 import pytest
 
@@ -6,6 +7,13 @@ if sys.platform == "linux":
     from app.engine.cpu.kernels import ISA_VARIABLE, load_cpu_kernels
 else:
     collect_ignore_glob = ["test_*.py"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def several_threads():
+    """Even in a worker that has one core, since the pool is under test too."""
+    with patch("app.engine.cpu.kernels.thread_count", lambda: 2):
+        yield
 
 
 @pytest.fixture(scope="module", params=["avx512-vnni", "avx2", "arm-i8mm", "arm-dot", "portable"])
@@ -16,6 +24,6 @@ def kernels(request):
 
     if request.param not in instruction_sets():
         pytest.skip(f"this CPU cannot run {request.param}")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(ISA_VARIABLE, request.param)
+    with pytest.MonkeyPatch.context() as environment:
+        environment.setenv(ISA_VARIABLE, request.param)
         return load_cpu_kernels()

@@ -37,9 +37,8 @@ def describe(folder):
     return rest
 
 
-def test_a_wheel_holds_working_kernels(full, tmp_path):
-    if not full:
-        pytest.skip("compiles the extension again; run with --full")
+@pytest.mark.full  # it compiles the extension again
+def test_a_wheel_holds_working_kernels(tmp_path):
     pytest.importorskip("nanobind")
     assert "-linux_" in install_wheel(tmp_path)
     assert describe(tmp_path) == [load_cpu_kernels().name]

@@ -11,11 +11,7 @@ from hatch_build import compile_and_link, core_units
 
 CHECK = Path(__file__).with_name("core_check.cpp")
 
-
-@pytest.fixture(autouse=True)
-def only_in_full_runs(full):
-    if not full:
-        pytest.skip("compiles the kernels again; run with --full")
+pytestmark = pytest.mark.full  # these compile the kernels again
 
 
 def need(*tools):

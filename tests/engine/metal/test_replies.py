@@ -98,9 +98,9 @@ def passes_ahead(monkeypatch):
 @pytest.mark.parametrize(
     ("family", "dtype"),
     [
-        ("qwen3_5", "float32"),
+        pytest.param("qwen3_5", "float32", marks=pytest.mark.full),
         ("qwen3_5", "bfloat16"),
-        ("qwen3_5_moe", "float32"),
+        pytest.param("qwen3_5_moe", "float32", marks=pytest.mark.full),
         ("nemotron_h", "bfloat16"),
         ("lfm2", "bfloat16"),
         ("gpt_oss", "float32"),  # sinks, and a window that has wrapped many times

@@ -4,12 +4,17 @@ import copy
 
 import mlx.core as mx
 import numpy as np
+import pytest
 from mlx_lm.models.cache import make_prompt_cache
 from mlx_lm.utils import load_model as load_stock
 
 from app.engine.model.language_model import Feed
 from app.engine.tree.shape import Tree
-from tests.engine.tiny_models import VOCAB
+from tests.engine.tiny_models import FAMILIES, VOCAB
+
+# For the slower tests: one family of each kind of layer, and the others with --full.
+_KINDS = ("llama", "gpt_oss", "gemma4", "qwen3_5", "nemotron_h", "lfm2")
+BY_KIND = [pytest.param(f, marks=() if f in _KINDS else pytest.mark.full) for f in FAMILIES]
 
 
 def quiet(stage, fraction):

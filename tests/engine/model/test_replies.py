@@ -13,12 +13,12 @@ from app.engine.options import Sampling, Speculation
 from app.engine.scheduler import Scheduler
 from app.engine.tree.builder import DraftTree
 from app.messages import Message
+from tests.engine.model.support import BY_KIND
 from tests.engine.scripted import OFF, in_place_of_memory, write, write_together
-from tests.engine.tiny_models import FAMILIES, VOCAB
+from tests.engine.tiny_models import VOCAB
 
 ON = Speculation(rows=5)
 LENGTH = 6
-ONE_OF_EACH_KIND = ("llama", "gpt_oss", "qwen3_5", "nemotron_h", "lfm2")
 FIRST = (Message.of("user", "Why is it blue?"),)
 
 
@@ -101,13 +101,13 @@ def stock_reply(module, tokenizer, turns):
     return tuple(token for token, _ in generate_step(mx.array(prompt), module, max_tokens=LENGTH))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", BY_KIND)
 @in_place_of_memory(Decoy())
-def test_a_chat_is_mlx_lms_with_kflash_on_and_off(family, tiny, load, full, monkeypatch):
+def test_a_chat_is_mlx_lms_with_kflash_on_and_off(family, tiny, load, monkeypatch):
     monkeypatch.setattr(DraftTree, "children", decoy_first)
     model = load(family)
     expected = cache(partial(stock_reply, load_stock(tiny(family).path)[0], model.tokenizer))
-    for speculation in (OFF, ON) if full or family in ONE_OF_EACH_KIND else (ON,):
+    for speculation in (OFF, ON):
         drafter, rounds = WatchedDrafter(model), []
         scheduler = Scheduler(model, drafter)
         for name, turns, reply in chat(scheduler, speculation):

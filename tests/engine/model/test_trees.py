@@ -9,6 +9,7 @@ from app.engine.model.loading import TESTED_FAMILIES, load_model
 from app.engine.stock import store
 from app.engine.tree.shape import Tree
 from tests.engine.model.support import (
+    BY_KIND,
     Reference,
     as_numpy,
     assert_close,
@@ -71,7 +72,7 @@ def test_every_row_matches_one_token_decoding(family, tiny, load, full):
     assert_every_row_matches(play(model, tiny(family).path, [9], 80 if full else 8, [1, 7, 9, 12]))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", BY_KIND)
 def test_sequences_in_one_pass_stay_apart(family, tiny, load, full):
     played = play(load(family), tiny(family).path, [0, 7, 2, 0], 30 if full else 3, [1, 2, 5, 7])
     assert_every_row_matches(played)
