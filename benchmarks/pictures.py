@@ -52,9 +52,8 @@ def main():
     arguments = parser.parse_args()
     kernels = choose_kernels(arguments.kernels)
     folder = Path(snapshot_download(SMOLVLM, allow_patterns=["config.json"], local_files_only=True))
-    vision = find_vision(
-        Checkpoint(SMOLVLM, folder), arguments.bits, load_tokenizer(folder), kernels
-    )
+    may_quantize = arguments.bits != "none"
+    vision = find_vision(Checkpoint(SMOLVLM, folder), may_quantize, load_tokenizer(folder), kernels)
     for size in ((640, 480), (1600, 1200)):
         measure("SmolVLM-256M", vision, size, arguments.runs)
 

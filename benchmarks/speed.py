@@ -23,6 +23,7 @@ from app import paths
 from app.bench.prompts import shipped_prompts
 from app.engine.budget.budget import Budget
 from app.engine.chip import chip_name
+from app.engine.drafters import draft_model
 from app.engine.drafters.draft_model import DraftModel, DraftModelState
 from app.engine.drafters.memory import Memory
 from app.engine.drafters.protocol import Candidates, TokenPath
@@ -287,7 +288,7 @@ def main() -> None:
     target, drafter = find_model(options.model), find_model(options.drafter)
     kernels = choose_kernels("auto")
     model = load_model(target, "4", kernels, lambda *_: None)
-    draft = DraftModel(load_model(drafter, "auto", kernels, lambda *_: None), model.vocab_size)
+    draft = draft_model.load(drafter, model, "4", lambda *_: None)
     base = Scheduler(model, draft)
     print(f"{target.name} at 4 bits with {drafter.name}; {chip_name()}, {kernels.name}")
     ours = our_contenders(base, draft, options.parts)

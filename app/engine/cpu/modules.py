@@ -12,7 +12,7 @@ from app.engine.model.hooks import redirected
 if TYPE_CHECKING:
     from app.engine.cpu._native import Arena, Machine, RmsNorm, Weights
 
-BITS = (4, 8)
+BITS = (4, 6, 8)
 ACTIVATIONS = frozenset({"swiglu", "geglu", "gelu_approx", "silu", "precise_swiglu"})
 SOURCES = ("weight", "scales", "biases", "bias")
 

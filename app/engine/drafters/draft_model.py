@@ -20,8 +20,7 @@ _CHUNK = 128
 
 
 def load(checkpoint: Checkpoint, target: LanguageModel, bits: Bits, report: Report) -> "DraftModel":
-    # At 4 bits a small model loses more guesses than it saves time.
-    model = load_model(checkpoint, "none" if bits == "none" else "auto", target.kernels, report)
+    model = load_model(checkpoint, "none" if bits == "none" else "draft", target.kernels, report)
     return DraftModel(model, target.vocab_size)
 
 

@@ -23,12 +23,13 @@ from app.engine.model.runners import PlainRunner
 from app.engine.model.vision.splice import find_vision
 from app.engine.model.weights import (
     Opened,
+    Precision,
     describe_precision,
     first_line,
     open_weights,
     read_weights,
 )
-from app.engine.options import Bits, Checkpoint
+from app.engine.options import Checkpoint
 from app.errors import UserError
 from app.i18n import _
 from app.stored import StoredJson
@@ -46,7 +47,7 @@ UNKNOWN_CONTEXT = 4096
 
 def load_model(
     checkpoint: Checkpoint,
-    bits: Bits,
+    bits: Precision,
     kernels: Kernels,
     report: Report,
     ignore_self_check: bool = False,
@@ -62,7 +63,7 @@ def load_model(
         model.problems += (Problem("copy_remade", name=checkpoint.name),)
     if model.tree_refusal is None and model.family not in TESTED_FAMILIES:
         model.problems += (Problem("untested_family", family=model.family),)
-    vision = find_vision(checkpoint, bits, model.tokenizer, kernels)
+    vision = find_vision(checkpoint, bits != "none", model.tokenizer, kernels)
     if vision and not (vision.family.axes and model.tree_refusal):  # three axes need the hooks
         model.vision = vision
     if kernels.on_gpu and unused_accelerators():
@@ -71,7 +72,7 @@ def load_model(
 
 
 def _load(
-    checkpoint: Checkpoint, bits: Bits, kernels: Kernels, report: Report, override: bool
+    checkpoint: Checkpoint, bits: Precision, kernels: Kernels, report: Report, override: bool
 ) -> LanguageModel:
     try:
         with CopyCheck(checkpoint.name, report) as copy_check:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 SMALL_MODEL = 1_000_000_000  # parameters; below this, 4 bits cost too much quality
 
+Precision = Bits | Literal["draft"]  # "auto" for a model that only guesses
+
 
 class Opened(NamedTuple):
     module: nn.Module
@@ -37,7 +39,7 @@ class Opened(NamedTuple):
 
 def open_weights(
     checkpoint: Checkpoint,
-    bits: Bits,
+    bits: Precision,
     report: Report,
     on_copy: Callable[[Path], None] = lambda copy: None,
 ) -> Opened:
@@ -45,7 +47,7 @@ def open_weights(
     module, config, _ = opened = _open(checkpoint.name, checkpoint.path)
     if bits == "none" or _is_quantized(config):
         return opened
-    width = auto_bits(utils.get_total_parameters(module)) if bits == "auto" else int(bits)
+    width = bits_for(bits, utils.get_total_parameters(module))
     write = partial(write_copy, module, config, checkpoint.path, width, report)
     try:
         copy = ensure_copy(checkpoint.path, width, write, report)
@@ -66,8 +68,13 @@ def _is_quantized(config: dict[str, Any]) -> bool:
     return bool(config.get("quantization")) or method == "bitnet"
 
 
-def auto_bits(parameters: int) -> int:
-    return 8 if parameters < SMALL_MODEL else 4
+def bits_for(bits: Precision, parameters: int) -> int:
+    """A small drafter guesses as well at 6 bits as at 8, and has a quarter less to read."""
+    if bits.isdigit():
+        return int(bits)
+    if parameters >= SMALL_MODEL:
+        return 4
+    return 6 if bits == "draft" else 8
 
 
 def read_weights(module: nn.Module, report: Report) -> None:

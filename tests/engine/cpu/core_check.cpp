@@ -59,7 +59,9 @@ struct Layer {
     std::vector<uint32_t> words(weights.size() * format.bits / 32);
     for (size_t i = 0; i < weights.size(); ++i) {
       const uint32_t code = between(0, (1 << format.bits) - 1);
-      words[i * format.bits / 32] |= code << (i * format.bits % 32);
+      for (size_t bit = 0, at = i * format.bits; code >> bit; ++bit, ++at) {
+        words[at / 32] |= (code >> bit & 1) << at % 32;
+      }
       weights[i] = scales[i / format.group] * code + offsets[i / format.group];
     }
     matrix.fill(machine.pool, {words.data(), encode(scales, format.type).data(),
@@ -83,7 +85,7 @@ struct Layer {
 };
 
 void check_projection(Machine& machine) {
-  const int bits = one_of({0, 4, 8}), group = bits ? one_of({32, 64, 128}) : 0;
+  const int bits = one_of({0, 4, 6, 8}), group = bits ? one_of({32, 64, 128}) : 0;
   const Format format{between(1, 3), between(1, 70), bits ? group * between(1, 3) : between(1, 99),
                       bits,          group,          one_of({Float::f32, Float::f16, Float::bf16})};
   Arena arena;

@@ -16,7 +16,7 @@ from app.engine.cpu.kernels import load_cpu_kernels
 
 quick = settings(max_examples=25)
 dtypes = st.sampled_from([mx.float32, mx.float16, mx.bfloat16])
-formats = st.tuples(st.sampled_from([0, 4, 8]), st.sampled_from([32, 64, 128]), dtypes)
+formats = st.tuples(st.sampled_from([0, 4, 6, 8]), st.sampled_from([32, 64, 128]), dtypes)
 
 
 @pytest.fixture(autouse=True)
@@ -68,7 +68,7 @@ def test_activations_that_need_no_rounding_give_exact_products(kernels, format):
     assert_near(ours(mx.array(x)), stock(mx.array(x)), 2e-5)
 
 
-@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("bits", [4, 6, 8])
 @pytest.mark.parametrize("group", [32, 64, 128])
 def test_the_largest_products_do_not_overflow(kernels, bits, group):
     layer = nn.QuantizedLinear(128, 32, False, group, bits)

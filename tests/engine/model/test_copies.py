@@ -14,7 +14,7 @@ from mlx.utils import tree_flatten
 from app.engine.model import quantize
 from app.engine.model.copies import ensure_copy, quantized_copies
 from app.engine.model.loading import load_model
-from app.engine.model.weights import auto_bits
+from app.engine.model.weights import bits_for
 from app.engine.options import Checkpoint
 from app.engine.stock.kernels import StockKernels
 from app.errors import CancelledError, UserError
@@ -63,7 +63,9 @@ def test_a_checkpoint_is_quantized_once_with_progress(checkpoint, bits, width, m
 
 
 def test_auto_keeps_more_bits_of_a_small_model():
-    assert [auto_bits(count) for count in (135_000_000, 600_000_000, 1_700_000_000)] == [8, 8, 4]
+    sizes = (135_000_000, 600_000_000, 1_700_000_000)
+    assert [bits_for("auto", size) for size in sizes] == [8, 8, 4]
+    assert [bits_for("draft", size) for size in sizes] == [6, 6, 4]
 
 
 @pytest.mark.parametrize("family", ["qwen3_5_moe", "gemma4", "gpt_oss", "nemotron_h", "gpt2"])

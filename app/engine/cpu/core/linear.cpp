@@ -37,7 +37,7 @@ class Projector {
 
  private:
   void split_into_batches() {
-    const int panel_rows = format_.bits == 4 ? isa_.panel_rows_4bit : isa_.panel_rows_8bit;
+    const int panel_rows = format_.bits == 4 ? isa_.panel_rows_4bit : isa_.panel_rows_wider;
     for (int first = 0, end = 1; end <= std::ssize(routes_); ++end) {
       const int rows = end - first;
       if (end == std::ssize(routes_) || routes_[end].expert != routes_[first].expert ||

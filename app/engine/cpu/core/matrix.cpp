@@ -8,20 +8,29 @@ namespace {
 size_t channel_bytes(const Format& format) {
   require(format.experts > 0 && format.outputs > 0 && format.inputs > 0, "an empty matrix");
   if (!format.bits) return size_t(format.inputs) * size_of(format.type);
-  require(format.bits == 4 || format.bits == 8, "weights must have 4 or 8 bits");
+  require(format.bits == 4 || format.bits == 6 || format.bits == 8, "unknown number of bits");
   require(format.group == 32 || format.group == 64 || format.group == 128, "unknown group size");
   require(format.inputs % format.group == 0, "the inputs must be whole groups");
   return format.inputs / format.group * (2 * size_of(format.type) + format.group * format.bits / 8);
 }
 
-// Puts codes 0 to 3 in the low halves of the four bytes and codes 4 to 7 in the high halves, so
-// that a mask gives four neighbours.
-uint32_t interleave(uint32_t word) {
-  auto spread = [](uint32_t codes) {
-    codes = (codes | codes << 8) & 0x00FF00FF;
-    return (codes | codes << 4) & 0x0F0F0F0F;
-  };
-  return spread(word & 0xFFFF) | spread(word >> 16) << 4;
+// Turns 32 codes from MLX's order into that of `TileProduct`: `Bits` words, `stride` bytes apart.
+template <int Bits>
+void deal(const char* packed, char* out, int stride) {
+  constexpr uint32_t kTwoCodes = (1 << 2 * Bits) - 1, kEvenCodes = ((1 << Bits) - 1) * 0x10001;
+  uint32_t source[Bits + 1] = {}, words[Bits + 1] = {};
+  std::memcpy(source, packed, 4 * Bits);
+#pragma GCC unroll 8
+  for (int step = 0; step < 8; ++step) {
+    const int bit = 4 * step * Bits, word = step * Bits / 8, shift = step * Bits % 8;
+    uint32_t codes = (source[bit / 32] | uint64_t(source[bit / 32 + 1]) << 32) >> bit % 32;
+    codes = (codes & kTwoCodes) | (codes >> 2 * Bits & kTwoCodes) << 16;
+    codes = (codes & kEvenCodes) | (codes >> Bits & kEvenCodes) << 8;
+    const uint32_t here = in_each_byte(0xFF >> shift);
+    words[word] |= (codes & here) << shift;
+    if (shift + Bits > 8) words[word + 1] |= (codes & ~here) >> (8 - shift);
+  }
+  for (int word = 0; word < Bits; ++word) std::memcpy(out + word * stride, words + word, 4);
 }
 
 void copy_float(char* to, const void* from, size_t index, Float type) {
@@ -58,15 +67,14 @@ void Matrix::pack_channel(const Unpacked& source, size_t channel, char* tile, in
     }
     return;
   }
-  const int groups = inputs / group, words = group * bits / 32;
+  const int groups = inputs / group;
+  const char* codes = static_cast<const char*>(source.weights) + channel * inputs * bits / 8;
   for (size_t index = channel * groups; index < (channel + 1) * groups; ++index) {
     copy_float(tile + lane * size, source.scales, index, type);
     copy_float(tile + (width + lane) * size, source.offsets, index, type);
     tile += 2 * width * size;
-    const uint32_t* codes = static_cast<const uint32_t*>(source.weights) + index * words;
-    for (int i = 0; i < words; ++i, tile += 4 * width) {
-      uint32_t word = bits == 4 ? interleave(codes[i]) : codes[i];
-      std::memcpy(tile + 4 * lane, &word, 4);
+    for (int i = 0; i < group; i += 32, codes += 4 * bits, tile += 4 * bits * width) {
+      (bits == 4 ? deal<4> : bits == 6 ? deal<6> : deal<8>)(codes, tile + 4 * lane, 4 * width);
     }
   }
 }
@@ -83,13 +91,13 @@ void Matrix::read_channel(int channel, float* out) const {
   if (!bits) return void(std::generate_n(out, inputs, next_float));
   for (int start = 0; start < inputs; start += group) {
     const float scale = next_float(), offset = next_float();
-    for (int i = 0; i < group * bits / 32; ++i, at += 4 * width) {
-      for (int shift = 0; shift < 8; shift += bits) {
-        for (int byte = 0; byte < 4; ++byte) {
-          *out++ = scale * (uint8_t(at[4 * lane + byte]) >> shift & ((1 << bits) - 1)) + offset;
-        }
-      }
+    for (int i = 0; i < group; ++i) {
+      const int word = i / 4 * bits / 8, shift = i / 4 * bits % 8;
+      const char* byte = at + 4 * (word * width + lane) + i % 4;
+      const int both = uint8_t(*byte) | (shift + bits > 8 ? uint8_t(byte[4 * width]) << 8 : 0);
+      *out++ = scale * (both >> shift & ((1 << bits) - 1)) + offset;
     }
+    at += width * group * bits / 8;
   }
 }
 

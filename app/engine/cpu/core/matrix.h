@@ -14,8 +14,8 @@ struct Format {
   Float type;                    // of the scales and offsets, or of those floats
 
   // Longer blocks save a tenth of the arithmetic. Their coarser rounding is small beside that of
-  // 4-bit weights, but not beside that of 8-bit ones.
-  Rounding rounding() const { return {bits, group, bits == 4 && group >= 64 ? 64 : 32}; }
+  // 4-bit or 6-bit weights, but not beside that of 8-bit ones.
+  Rounding rounding() const { return {bits, group, bits < 8 && group >= 64 ? 64 : 32}; }
 };
 
 // Row-major arrays in MLX's affine format: weight = scale * code + offset.

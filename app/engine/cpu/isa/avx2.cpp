@@ -43,6 +43,8 @@ KFLASH_INLINE Ints dot(Ints sums, Words weights, Ints x) {
     // Once centred, a block's sums fit in 16 bits: 32 products of at most 8 * 127.
     __m256i products = _mm256_maddubs_epi16((__m256i)weights, (__m256i)x);
     sums = (Ints)_mm256_add_epi16((__m256i)sums, products);
+  } else if constexpr (Bits == 6) {
+    sums += add_pairs(_mm256_maddubs_epi16((__m256i)weights, (__m256i)x));
   } else {
     // Two products of whole bytes would saturate, so centre the weights and move their signs.
     __m256i centred = (__m256i)(weights ^ 0x80808080u);

@@ -17,7 +17,7 @@ constexpr int kCacheLine = 64;
 // How a quantized matrix takes its inputs: rounded to 8 bits, `block` of them to one scale.
 struct Rounding {
   int bits, group;  // of the weights
-  int block;        // 32, or at 4 bits 64; no more than a group
+  int block;        // 32, or below 8 bits 64; no more than a group
   bool operator==(const Rounding&) const = default;
 };
 
@@ -29,6 +29,9 @@ struct BlockTail {
 };
 
 // `Isa::tile` output channels of a quantized matrix, times a panel of rows.
+//
+// A channel's codes are dealt to the four bytes of its words in turn, so that a shift and a mask
+// give four neighbours. A 6-bit code may go on in the same byte of the next word.
 struct TileProduct {
   const char* weights;  // for each group: its scales, its offsets, then [word][channel]
   int inputs;
@@ -68,7 +71,7 @@ struct StateStep {
 struct Isa {
   const char* name;
   int lanes, tile;
-  int panel_rows_4bit, panel_rows_8bit;  // the most that `tile_product` takes
+  int panel_rows_4bit, panel_rows_wider;  // the most that `tile_product` takes
   void (*round_row)(const float* x, int size, Rounding rounding, char* out, int out_stride);
   void (*tile_product)(const TileProduct&);
   void (*float_product)(const FloatProduct&);
@@ -90,6 +93,7 @@ extern const Isa kAvx512Vnni, kAvx2, kArmI8mm, kArmDot, kPortable;
 
 // Static, or the linker could pick a copy compiled for instructions that this CPU lacks.
 static constexpr int size_of(Float type) { return type == Float::f32 ? 4 : 2; }
+static constexpr uint32_t in_each_byte(uint32_t byte) { return byte * 0x01010101; }
 static constexpr int block_bytes(int block) { return block + sizeof(BlockTail); }
 // Into the second-level cache, which can wait for more lines at once than the first.
 static inline void prefetch(const char* line) { __builtin_prefetch(line, 0, 2); }

@@ -22,7 +22,7 @@ constexpr Isa kernels(const char* name) {
           .lanes = kLanes,
           .tile = kTile,
           .panel_rows_4bit = kPanelRows,
-          .panel_rows_8bit = kFewRows,
+          .panel_rows_wider = kFewRows,
           .round_row = round_row,
           .tile_product = tile_product,
           .float_product = float_product,

@@ -7,7 +7,7 @@ namespace kflash {
 namespace {
 
 constexpr int kTile = kTileVectors * kLanes;
-// At 8 bits there is no unpacking for more rows than this to share.
+// Wider codes than 4 bits are for small models, which gain little from more rows than this.
 constexpr int kFewRows = kPanelRows < 6 ? kPanelRows : 6;
 
 template <int Block>
@@ -18,8 +18,12 @@ KFLASH_INLINE const BlockTail& tail_of(const char* blocks, int row) {
 // The codes of inputs 4 * step to 4 * step + 3, a byte each, for one vector of channels.
 template <int Bits>
 KFLASH_INLINE Words codes_at(const char* weights, int step, int vector) {
-  const Words words = load<Words>(weights + (step * Bits / 8 * kTile + vector * kLanes) * 4);
-  return Bits == 4 ? words >> (step % 2 * 4) & 0x0F0F0F0F : words;
+  const char* at = weights + (step * Bits / 8 * kTile + vector * kLanes) * 4;
+  const int shift = step * Bits % 8;
+  const uint32_t whole = in_each_byte((1 << Bits) - 1), here = in_each_byte(0xFF >> shift);
+  const Words codes = load<Words>(at) >> shift & (whole & here);
+  if (shift + Bits <= 8) return codes;
+  return codes | (load<Words>(at + kTile * 4) << (8 - shift) & (whole & ~here));
 }
 
 // Integer dot products of one block: each weight is unpacked once for all the rows.
@@ -69,7 +73,7 @@ KFLASH_INLINE void dot_block(const char* weights, const char* blocks, const char
 template <int Bits, int Block, bool EndsGroup, int Rows>
 KFLASH_INLINE void add_block(const Ints (&sums)[Rows][kTileVectors], const char* header, Float type,
                              const char* blocks, Floats* totals) {
-  constexpr int kCentre = Bits == 4 ? kNibbleCentre : kByteCentre;
+  constexpr int kCentre = Bits == 4 ? kNibbleCentre : Bits == 8 ? kByteCentre : 0;
   // Many rows' totals stay in memory, which leaves the registers to their integer sums.
   if constexpr (Rows > kFewRows) asm volatile("" : "+r"(totals));
   KFLASH_EACH(v, kTileVectors) {
@@ -121,6 +125,9 @@ void tile_rows(const TileProduct& task) {
 void tile_product(const TileProduct& task) {
   const auto [bits, group, block] = task.rounding;
   if (bits == 8) return tile_rows<8, 32, kFewRows>(task);
+  if (bits == 6) {
+    return block == 64 ? tile_rows<6, 64, kFewRows>(task) : tile_rows<6, 32, kFewRows>(task);
+  }
   block == 64 ? tile_rows<4, 64, kPanelRows>(task) : tile_rows<4, 32, kPanelRows>(task);
 }
 

@@ -23,7 +23,7 @@ from app.engine.backend import Kernels
 from app.engine.model.folder import WEIGHTS
 from app.engine.model.vision.families import FAMILIES, Family, Grid, Source, share_of
 from app.engine.model.vision.tower import Work
-from app.engine.options import Bits, Checkpoint
+from app.engine.options import Checkpoint
 from app.errors import UserError
 from app.i18n import _
 from app.messages import Image
@@ -78,7 +78,7 @@ class Vision:
 
 
 def find_vision(
-    checkpoint: Checkpoint, bits: Bits, tokenizer: Any, kernels: Kernels
+    checkpoint: Checkpoint, may_quantize: bool, tokenizer: Any, kernels: Kernels
 ) -> Vision | None:
     """None if the model has no tower that we can run. A quantized copy never has one."""
     config = json.loads((checkpoint.path / "config.json").read_bytes())
@@ -90,7 +90,7 @@ def find_vision(
             names += tensors.keys()
     if not any(root in name for root in kind.roots for name in names):
         return None  # a conversion by mlx-lm drops the tower
-    source = Source(checkpoint.path, config, tokenizer, kernels, may_quantize=bits != "none")
+    source = Source(checkpoint.path, config, tokenizer, kernels, may_quantize)
     try:
         return Vision(kind(source), checkpoint.name)
     except (LookupError, ValueError, TypeError, ArithmeticError) as error:
