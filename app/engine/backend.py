@@ -128,6 +128,9 @@ class Kernels(Protocol):
     def record(self, build: PassBuilder, layers: int) -> Replay | None:
         """That pass, to run again on as many rows without building its graph; None if it cannot."""
 
+    def likeliest(self, logits: mx.array, count: int) -> mx.array:
+        """Each row's best tokens, best first, as lazy float32 (token, probability) pairs."""
+
     @property
     def recurs_chains(self) -> bool:
         """`recur` takes chains too, in place of mlx-lm's update, and states have its own layout."""

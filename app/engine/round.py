@@ -21,13 +21,12 @@ from app.engine.events import Calibrated, Share
 from app.engine.generation import Generation, Timing
 from app.engine.model.language_model import Feed, LanguageModel, Output
 from app.engine.picking.picker import Picks
-from app.engine.picking.top import TopTokens
+from app.engine.picking.top import read_top
 from app.engine.tree.builder import DraftTree
 from app.engine.tree.growth import Clock, grow
 
-Accepted = dict[
-    int, int
-]  # the accepted rows, from the anchor, each with the target's pick after it
+# The accepted rows, from the anchor, each with the target's pick after it.
+Accepted = dict[int, int]
 
 
 class Verified(NamedTuple):
@@ -35,11 +34,11 @@ class Verified(NamedTuple):
 
     output: Output
     picks: Picks
-    top: TopTokens | None  # each row's likeliest tokens, for recycling; None with KFlash off
+    top: mx.array | None  # each row's likeliest tokens, for recycling; None with KFlash off
 
     @property
     def arrays(self) -> list[mx.array]:
-        return self.picks.arrays + (self.top.arrays if self.top else [])
+        return self.picks.arrays + ([] if self.top is None else [self.top])
 
 
 @dataclass
@@ -105,8 +104,8 @@ class Rounds:
     def prepare_picks(
         self, reply: Generation, tree: DraftTree, feed: Feed, output: Output
     ) -> Verified:
-        on_gpu = self.model.kernels.on_gpu
-        top = TopTokens(output.logits, recycling.WIDTH, on_gpu) if reply.speculates else None
+        likeliest = self.model.kernels.likeliest
+        top = likeliest(output.logits, recycling.WIDTH) if reply.speculates else None
         return Verified(output, reply.picker.prepare(output.logits, feed, tree), top)
 
     def accept(self, reply: Generation, tree: DraftTree, rows: int, verified: Verified) -> Accepted:
@@ -134,14 +133,14 @@ class Rounds:
                 drafter.extend(tokens, None if output.taps is None else output.taps[mx.array(rows)])
 
     def learn(
-        self, reply: Generation, tree: DraftTree, path: Accepted, top: TopTokens | None
+        self, reply: Generation, tree: DraftTree, path: Accepted, top: mx.array | None
     ) -> None:
         """The picks calibrate the sources, and every verified row gives recycling a guess."""
         if top is None:
             return
         tree.learn(path)
         with suppress(FloatingPointError):  # in a rejected row, it harms nothing
-            reply.recycle(tree, path, top.read())
+            reply.recycle(tree, path, read_top(top))
         if drafter := self.drafter_of(reply):
             self.supervisor.watch(tree.drafter_fit(drafter))
 

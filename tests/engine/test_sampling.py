@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mlx_lm import sample_utils
 
+from app.engine.kernels import choose_kernels
 from app.engine.model.language_model import Feed
 from app.engine.options import Sampling
 from app.engine.picking import device, host, noise
 from app.engine.picking.penalties import Penalties
 from app.engine.picking.picker import DevicePicker
-from app.engine.picking.top import TopTokens
+from app.engine.picking.top import read_top
 from app.engine.tree.shape import Tree
 from app.errors import UserError
 
@@ -122,14 +123,25 @@ def test_a_drafter_sees_the_draw_that_the_target_will_use():
         assert np.argmax(np.exp(logits) * luck) == picked
 
 
-@pytest.mark.parametrize("on_gpu", [False, True])
-@pytest.mark.parametrize("size", [5, 288, 4096, 49152, 50257, 50264])
-def test_top_tokens_are_those_of_a_full_sort(size, on_gpu):
+@pytest.mark.parametrize("kernels", ["auto", "stock"])
+@pytest.mark.parametrize("size", [3, 5, 288, 4096, 49152, 50257, 50264])
+def test_top_tokens_are_those_of_a_full_sort(size, kernels):
     logits = 3 * random_logits(size, 3, size)
-    for row, top in zip(logits, TopTokens(mx.array(logits), 4, on_gpu).read(), strict=True):
+    tops = read_top(choose_kernels(kernels).likeliest(mx.array(logits), 4))
+    for row, top in zip(logits, tops, strict=True):
         best = np.argsort(-row)[:4]
         assert [token for token, _ in top] == best.tolist()
         assert [q for _, q in top] == pytest.approx(np.exp(row[best]) / np.exp(row).sum(), rel=0.05)
+
+
+@pytest.mark.parametrize("kernels", ["auto", "stock"])
+@pytest.mark.parametrize("damage", [np.nan, np.inf])
+@pytest.mark.parametrize("token", [0, 100, 49151])
+def test_one_logit_that_is_no_number_spoils_the_top_tokens(kernels, damage, token):
+    logits = random_logits(0, 3, 49152)
+    logits[1, token] = damage
+    with pytest.raises(FloatingPointError):
+        read_top(choose_kernels(kernels).likeliest(mx.array(logits), 4))
 
 
 @pytest.mark.parametrize("field", ["temperature", "top_p", "top_k", "min_p", "repetition_penalty"])

@@ -78,6 +78,9 @@ class CpuKernels(StockKernels):
             [tree.parents for tree in trees],
         )
 
+    def likeliest(self, logits: mx.array, count: int) -> mx.array:
+        return self._machine.likeliest(logits, count)
+
     @property
     def recurs_chains(self) -> bool:
         return True

@@ -10,7 +10,7 @@ from app.engine.jobs import Report
 from app.engine.model.language_model import Feed, LanguageModel, Output
 from app.engine.model.loading import load_model
 from app.engine.options import MAX_ROWS, Bits, Checkpoint
-from app.engine.picking.top import TopTokens
+from app.engine.picking.top import read_top
 from app.engine.tree.shape import Tree
 
 _WIDTH = 5  # guesses after each node
@@ -144,10 +144,10 @@ class DraftModelState:
     def _best(self, logits: mx.array) -> list[Candidates]:
         if logits.shape[-1] > self._vocab_size:
             logits = logits[:, : self._vocab_size]
-        top = TopTokens(logits, _WIDTH, self._model.kernels.on_gpu)
-        mx.eval(top.arrays)
+        top = self._model.kernels.likeliest(logits, _WIDTH)
+        mx.eval(top)
         try:
-            return top.read()
+            return read_top(top)
         except FloatingPointError as error:
             raise DrafterError(str(error)) from error
 

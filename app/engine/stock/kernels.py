@@ -9,6 +9,7 @@ import mlx.nn as nn
 
 from app.engine.backend import KeyValueStore, PassBuilder, Replay, RowRope, Steps
 from app.engine.options import MAX_ROWS
+from app.engine.picking.top import top_tokens
 from app.engine.stock import recurrence
 from app.engine.stock.store import StockStore
 from app.engine.tree.shape import Tree
@@ -58,6 +59,9 @@ class StockKernels:
 
     def record(self, build: PassBuilder, layers: int) -> Replay | None:
         return None
+
+    def likeliest(self, logits: mx.array, count: int) -> mx.array:
+        return mx.stack(list(top_tokens(logits.astype(mx.float32), count)), axis=-1)
 
     @property
     def recurs_chains(self) -> bool:

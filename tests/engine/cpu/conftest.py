@@ -5,6 +5,7 @@ import pytest
 
 if sys.platform == "linux":
     from app.engine.cpu.kernels import ISA_VARIABLE, load_cpu_kernels
+    from app.engine.cpu.threads import thread_count
 else:
     collect_ignore_glob = ["test_*.py"]
 
@@ -12,7 +13,7 @@ else:
 @pytest.fixture(scope="module", autouse=True)
 def several_threads():
     """Even in a worker that has one core, since the pool is under test too."""
-    with patch("app.engine.cpu.kernels.thread_count", lambda: 2):
+    with patch("app.engine.cpu.kernels.thread_count", lambda: max(2, thread_count())):
         yield
 
 

@@ -116,6 +116,17 @@ def test_embedding_and_tied_head_match_stock(kernels, format):
     assert_near(ours.as_linear(normal(3, 128)), stock.as_linear(normal(3, 128)), 0.02)
 
 
+@quick
+@given(st.integers(1, 4), st.integers(1, 70), st.integers(1, 6))
+def test_likeliest_tokens_are_those_of_a_stable_sort(kernels, rows, size, count):
+    logits = mx.round(3 * normal(size + 1, rows)).T[:, 1:]  # with ties, and not contiguous
+    top = np.array(kernels.likeliest(logits, count))
+    best = np.argsort(-np.array(logits), kind="stable")[:, :count]
+    np.testing.assert_array_equal(top[..., 0], best)
+    chances = np.take_along_axis(np.array(mx.softmax(logits, axis=-1)), best, axis=-1)
+    np.testing.assert_allclose(top[..., 1], chances, rtol=1e-4)
+
+
 @pytest.mark.parametrize("bits", [0, 4, 8])
 @pytest.mark.parametrize("rows", [1, 5, 40])  # mlx-lm sorts the larger ones by expert
 def test_experts_match_stock_and_ignore_other_rows(kernels, bits, rows):

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "dense.h"
+#include "likeliest.h"
 #include "recurrent.h"
 #include "replay.h"
 
@@ -69,6 +70,7 @@ NB_MODULE(_native, module) {
       .def("recur", on_machine(recur))
       .def("advance", on_machine(advance))
       .def("convolve", on_machine(convolve))
+      .def("likeliest", on_machine(likeliest))
       .def("silu", on_machine(silu))
       .def("gelu", on_machine(gelu))
       .def("swiglu", on_machine(swiglu));
