@@ -154,17 +154,16 @@ void float_patch(const FloatProduct& task, const Patch& patch) {
           task.resume ? load<Floats>(out + row * task.out_stride + v * kLanes) : Floats{};
     }
   for (int i = 0; i < task.depth; ++i, right += task.columns * size_of(Type)) {
-    Floats values[Vectors];
+    // With the rows outermost, AVX2 is one register short, and a spilled total halves the speed.
+    Floats x[Rows];
+    KFLASH_EACH(row, Rows) x[row] = splat(left[row * task.left_stride + i]);
     KFLASH_EACH(v, Vectors) {
       if (v * kVectorBytes % kCacheLine == 0) {
         prefetch(ahead);
         ahead += patch.ahead_step;
       }
-      values[v] = load_as_floats(right + v * kVectorBytes, Type);
-    }
-    KFLASH_EACH(row, Rows) {
-      Floats x = splat(left[row * task.left_stride + i]);
-      KFLASH_EACH(v, Vectors) totals[row][v] = fma(x, values[v], totals[row][v]);
+      const Floats value = load_as_floats(right + v * kVectorBytes, Type);
+      KFLASH_EACH(row, Rows) totals[row][v] = fma(x[row], value, totals[row][v]);
     }
   }
   const size_t out_stride = task.out_stride;
