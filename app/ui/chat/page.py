@@ -90,6 +90,8 @@ class ChatPage(QWidget):
         transcript.call_decided.connect(self.focus_composer)
         transcript.attachment_opened.connect(self.attachment_opened)
         transcript.fork_requested.connect(self.focus_composer)
+        transcript.continue_requested.connect(self.focus_composer)
+        transcript.retry_requested.connect(self.focus_composer)
         return transcript
 
     @cached_property
@@ -107,6 +109,11 @@ class ChatPage(QWidget):
 
     def focus_composer(self) -> None:
         self.composer.setFocus()
+
+    def unmark_hits(self) -> None:
+        """The search of all chats has ended. An open find bar keeps its own marks."""
+        self.transcript.mark((), None)
+        self._find_bar.refresh()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape:

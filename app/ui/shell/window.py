@@ -74,6 +74,7 @@ class MainWindow(QMainWindow):
         actions.close.triggered.connect(self._close_front_window)
         page.attachment_opened.connect(commands.show_attachment)
         sidebar.left.connect(page.focus_composer)
+        sidebar.search.cleared.connect(page.unmark_hits)
         sidebar.export_requested.connect(commands.export)
 
     def _restore_layout(self) -> None:

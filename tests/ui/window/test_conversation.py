@@ -32,7 +32,9 @@ def test_stop_and_continue(user):
     user.click("Stop")
     user.wait_for_reply()
     assert user.entries[-1].ending == "cancelled"
-    user.click("Continue")
+    user.find("Continue").setFocus()
+    user.press("Space")
+    assert user.editor.hasFocus()  # the button has gone
     rest = user.worker.replies[-1]
     assert rest.job.prompt.continue_last
     assert rest.turns[-1] == ("assistant", "1 2")

@@ -80,6 +80,18 @@ def test_search_finds_as_you_type_and_jumps_to_another_branch(user):
     assert user.sidebar == ["Today", "Weather", "Animals"]
 
 
+def test_ending_a_search_takes_its_marks_out_of_the_chat(user):
+    user.exchange("Animals", "A quick fox")
+    plain = user.find("Reply").grab().toImage()
+    user.press("Ctrl+K")
+    user.type("fox")
+    user.until(lambda: user.sidebar == ["Animals"])
+    user.press("Down")
+    assert user.find("Reply").grab().toImage() != plain
+    user.press("Escape")
+    assert user.find("Reply").grab().toImage() == plain
+
+
 def test_down_goes_to_the_first_hit_even_if_its_chat_is_open(user):
     for title in "Older", "Newer":
         user.press("Ctrl+N")
