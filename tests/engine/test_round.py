@@ -46,13 +46,19 @@ def again(scheduler, speculation, **options):
 
 
 @pytest.mark.parametrize(
-    "sampling", [Sampling(), SEEDED, PENALISED], ids=["greedy", "seeded", "penalised"]
+    ("sampling", "rows"),
+    [
+        pytest.param(Sampling(), 8, id="greedy"),
+        pytest.param(SEEDED, 8, id="seeded"),
+        pytest.param(PENALISED, 32, id="penalised"),
+        pytest.param(Sampling(), 32, id="greedy, wide", marks=pytest.mark.full),
+        pytest.param(SEEDED, 32, id="seeded, wide", marks=pytest.mark.full),
+    ],
 )
-def test_the_same_tokens_on_and_off(model, small_model, sampling, full):
+def test_the_same_tokens_on_and_off(model, small_model, sampling, rows):
     off = again(Scheduler(model), OFF, sampling=sampling)
-    drafter = DraftModel(load(small_model, "4"), model.vocab_size)
-    sizes = [EIGHT_ROWS, Speculation(rows=4, shape="chain")]
-    for speculation in [*sizes, Speculation(rows=32)] if full or sampling is PENALISED else sizes:
+    drafter = DraftModel(load(small_model, "draft"), model.vocab_size)
+    for speculation in Speculation(rows=rows), Speculation(rows=4, shape="chain"):
         on = again(Scheduler(model, drafter), speculation, sampling=sampling)
         assert on.tokens == off.tokens
         assert on.finished.text == off.finished.text == "".join(r.text for r in on.rounds)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from app.engine.cpu import _native
 
 ISA_VARIABLE = "KFLASH_CHAT_ISA"
-REVISION = 4  # raise it when a change to the kernels makes stored costs wrong
+REVISION = 5  # raise it when a change to the kernels makes stored costs wrong
 LAYERS_PER_START = 4
 FAILURE_NOTE = Path(__file__).with_name("build-failure.txt")  # left by the build
 
