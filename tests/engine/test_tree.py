@@ -4,9 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from app.engine.budget.budget import Budget
 from app.engine.budget.calibration import Calibration
+from app.engine.budget.choice import Prices
 from app.engine.picking.noise import luck
 from app.engine.tree.builder import DraftTree, Limits, Sources
+from app.engine.tree.growth import grow
 from app.engine.tree.shape import Tree
 
 WORDS = ["我", "爱", "喜欢", "狗", "猫", "你"]
@@ -116,3 +119,34 @@ def test_a_chain_has_one_child_a_node(tables):
     sources = [ByLastToken(str(n), table) for n, table in enumerate(tables)]
     draft = built(12, *sources, children=1)
     assert Tree(tuple(node.parent for node in draft.nodes)).is_chain
+
+
+class LevelByLevel(Table):
+    """A drafter that knows a node's children once a pass has run that node."""
+
+    unread = 0
+
+    def __init__(self, hidden):
+        super().__init__("draft", {})
+        self.hidden = hidden
+
+    def frontier(self, ends):
+        paths = [path for path in ends if path in self.hidden and path not in self.table]
+        return paths, sum(ends[path] for path in paths)
+
+    def expand(self, anchor, paths, depth):
+        self.table |= {path: self.hidden[path] for path in paths}
+
+    def catch_up(self):
+        return 0
+
+
+@pytest.mark.parametrize(("row_ms", "extended"), [(0.5, True), (4, False)])
+def test_a_second_choice_is_extended_only_where_its_child_could_pay_for_a_row(row_ms, extended):
+    drafter = LevelByLevel({(): [(1, 0.75), (2, 0.2)], (1,): [(3, 0.7)], (2,): [(4, 0.7)]})
+    budget, costs = Budget(), [30 + row_ms * rows for rows in range(32)]
+    prices = Prices(1, range(1, 33), costs, costs, [True] * 32, 0.05, times_plain=False)
+    tree = DraftTree(0, str, Sources((), drafter, budget.calibration))
+    grow(tree, drafter, budget, prices, lambda: 0.0, None, tokens_left=100)
+    assert (1, 3) in tree.paths
+    assert ((2,) in drafter.table) == extended

@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 from app.engine.budget.budget import Budget
 from app.engine.budget.choice import Prices
-from app.engine.drafters.protocol import DraftState
+from app.engine.drafters.protocol import DraftState, TokenPath
 from app.engine.tree.builder import DraftTree
 
 Clock = Callable[[], float]  # milliseconds
 
 _MAX_PASSES = 12
 _PAYBACK_ROUNDS = 64  # what a drafter reads to catch up also serves the rounds that follow
+_FIRST_GUESS = 2 / 3  # about the p of a drafter's best guess
 
 
 def grow(
@@ -27,9 +28,9 @@ def grow(
     depth = fixed_rows - 1 if fixed_rows else budget.depth_to_draft()
     rows, score = _weigh(tree, prices, fixed_rows)
     for level in range(_MAX_PASSES):
-        # One row past the choice, since a pass may make that row worth verifying.
-        paths, chance = drafter.frontier(tree.ends(rows + 1))
-        chance = _net(chance, 0.0 if fixed_rows else _row_price(tree, rows, prices))
+        price = 0.0 if fixed_rows else _row_price(tree, rows, prices)
+        paths, chance = drafter.frontier(_promising_ends(tree, drafter, rows, price))
+        chance = _net(chance, price)
         unread = drafter.unread / min(tokens_left, _PAYBACK_ROUNDS)
         pays = budget.drafter_pays(level, chance, fit, unread)
         if not paths or not (pays or (fixed_rows and not level)):
@@ -42,6 +43,20 @@ def grow(
         rows, score = _weigh(tree, prices, fixed_rows)
         time = (clock() - began) / prices.plain_ms
         budget.observe_drafter(level, chance, fit, score - old_score, time, read)
+
+
+def _promising_ends(
+    tree: DraftTree, drafter: DraftState, rows: int, price: float
+) -> dict[TokenPath, float]:
+    """The nodes whose next guess could pay for a row, and those that a pass may yet make likelier.
+
+    It looks one row past the choice, since a pass may make that row worth verifying.
+    """
+    return {
+        path: end
+        for path, end in tree.ends(rows + 1).items()
+        if end * _FIRST_GUESS >= price or not (path and drafter.candidates(path[:-1]))
+    }
 
 
 def _catch_up(drafter: DraftState, budget: Budget, prices: Prices, clock: Clock) -> bool:

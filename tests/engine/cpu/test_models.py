@@ -97,7 +97,9 @@ def test_logits_have_the_same_bits_however_a_row_is_run(tiny, family, bits, seed
     np.testing.assert_array_equal(step(model, state, 5), step(model, plain, 5))
 
 
-@pytest.mark.parametrize("bits", ["4", pytest.param("8", marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "bits", ["4", *(pytest.param(bits, marks=pytest.mark.full) for bits in ("draft", "8"))]
+)
 def test_divergence_from_float32_arithmetic_on_the_same_weights(small_model, bits, monkeypatch):
     model = load_model(small_model, bits, load_cpu_kernels(), quiet)
     exact = open_weights(small_model, bits, quiet).module
