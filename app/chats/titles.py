@@ -122,7 +122,7 @@ def usable(written: str, message: str) -> str:
 
     A small model often answers the message instead, copies an example, or changes the language.
     """
-    title = one_line(written).strip(" \"'“”‘’「」《》*#`.。:：")
+    title = one_line(written).replace("`", "").strip(" \"'“”‘’「」《》*#.。:：")
     words, known = _stems(title), set(_stems(message))
     is_grounded = 5 * sum(word in known for word in words) >= 2 * len(words)
     is_sound = "\ufffd" not in title and 3 * len(set(words)) > 2 * len(words)  # not going round

@@ -48,6 +48,7 @@ def test_any_message_gets_a_short_title_of_one_line(pieces):
     ("written", "title"),
     [
         (' "Dice Roll Probability".', "Dice Roll Probability"),
+        ("Probability of `dice` rolls", "Probability of dice rolls"),
         ("骰子的概率", "骰子的概率"),
         ("Three days in Kyoto", ""),
         ("Dice dice dice dice", ""),
