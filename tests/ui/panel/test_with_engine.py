@@ -50,7 +50,9 @@ def test_every_real_round_is_plotted_as_the_engine_posted_it(panel, checkpoint, 
     length = {"max_tokens": 19, "ignore_eos": True}
     plain = scripted.write(Scheduler(model), scripted.ask("Hi", speculation=scripted.OFF, **length))
     job = scripted.ask("Hi", speculation=Speculation(rows=rows), **length)
-    reply = scripted.write(Scheduler(model, drafter(plain)), job)
+    # In real time, one stall dwarfs a tiny pass, and the scores outgrow their 16 stored bits.
+    timed, clock = scripted.with_clock(model, lambda rows: 35 + 5 * rows)
+    reply = scripted.write(Scheduler(timed, drafter(plain), clock=clock), job)
     recording, stats = show(panel, reply.events), reply.events[-1].stats
     assert f"19 tokens took {stats.rounds} pass" in visible_text(panel)
     assert recording.stats().decode_tok_s == pytest.approx(stats.decode_tok_s, rel=1e-3)
